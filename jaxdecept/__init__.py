@@ -1,0 +1,5 @@
+"""Deception classifiers for speech and text, on JAX and Flax."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

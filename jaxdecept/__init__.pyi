@@ -1,0 +1,2 @@
+from . import features as features
+from . import nn as nn

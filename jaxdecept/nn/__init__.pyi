@@ -1,0 +1,1 @@
+from .dropout import Dropout as Dropout

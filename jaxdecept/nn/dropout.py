@@ -1,0 +1,29 @@
+"""Dropout whose mask is a hash that fuses into the surrounding arithmetic."""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+
+def dropout(key: jax.Array, x: jax.Array, rate: float) -> jax.Array:
+    """Zero each element with probability `rate`, and scale the rest to keep the mean.
+
+    Only two words come from `key`: drawing every element with Threefry costs more than the layers do.
+    """
+    offset, salt = jax.random.bits(key, (2,), jnp.uint32)
+    bits = jax.lax.iota(jnp.uint32, math.prod(x.shape)).reshape(x.shape) + offset
+    bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)  # MurmurHash3's finaliser constants
+    bits = (bits ^ (bits >> 13) ^ salt) * jnp.uint32(0xC2B2AE35)
+    dropped = (bits ^ (bits >> 16)) < jnp.uint32(int(rate * 2**32))
+    return jnp.where(dropped, 0, x * (1 / (1 - rate)))
+
+
+class Dropout(nn.Module):
+    """`dropout` on the module's "dropout" random stream, active only in training."""
+
+    rate: float
+
+    def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
+        return dropout(self.make_rng("dropout"), x, self.rate) if train and self.rate else x
