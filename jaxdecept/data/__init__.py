@@ -1,0 +1,5 @@
+"""Corpora, their audio and their splits. Nothing here imports JAX."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

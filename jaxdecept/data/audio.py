@@ -1,0 +1,211 @@
+"""Clips of audio files: their samples, lengths and fingerprints."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import xxhash
+
+from jaxdecept.data import decoding
+from jaxdecept.data.decoding import SAMPLE_RATE as SAMPLE_RATE
+from jaxdecept.data.decoding import to_samples as to_samples
+from jaxdecept.errors import DataError
+
+_MAX_THREADS = 8
+_FILES_PER_JOB = 128
+_SAMPLES_PER_HANDOVER = 1 << 20
+_FILE_END = 1 << 62
+
+Decoded = tuple[int, np.ndarray]
+Problems = dict[int, str]  # by index into the clips
+Fact = TypeVar("Fact")
+
+
+@dataclass(frozen=True)
+class Clip:
+    """An audio file, or the part of it between two times in seconds."""
+
+    path: Path
+    start: float | None = None
+    end: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.path, Path):
+            object.__setattr__(self, "path", Path(self.path))
+
+
+def read_clips(clips: Sequence[Clip]) -> Iterator[Decoded]:
+    """Yield each clip's index and samples, in no set order, decoding each file once.
+
+    Bad clips are named together in one `DataError`, after all the good ones have been yielded.
+    """
+    problems: Problems = {}
+    files = _by_file(clips, problems)
+    threads = min(os.cpu_count() or 1, _MAX_THREADS)
+    size = max(1, min(_FILES_PER_JOB, len(files) // (4 * threads)))
+    jobs = (_read_files(clips, files[at : at + size], problems) for at in range(0, len(files), size))
+    with ThreadPoolExecutor(threads) as pool:
+        # Jobs take turns, each one handover ahead: memory is bounded and the order never depends on timing.
+        running = deque((job, pool.submit(next, job, None)) for job in islice(jobs, threads))
+        while running:
+            job, future = running.popleft()
+            handover = future.result()
+            if following := next(jobs, None) if handover is None else job:
+                running.append((following, pool.submit(next, following, None)))
+            yield from handover or ()
+    _refuse(clips, problems)
+
+
+def clip_fingerprints(clips: Sequence[Clip]) -> list[str]:
+    """A digest of each clip's file content and times, whatever the file is called."""
+    problems: Problems = {}
+    digests = _file_facts(clips, _digest, problems)
+    _refuse(clips, problems)
+    return [
+        xxhash.xxh3_128_hexdigest(b"%b %d %d" % (digests[index], *_span(clip)))
+        for index, clip in enumerate(clips)
+    ]
+
+
+def clip_durations(clips: Sequence[Clip]) -> np.ndarray:
+    """Seconds of each clip, from the files' headers."""
+    seconds, problems = survey_clips(clips)
+    _refuse(clips, problems)
+    return seconds
+
+
+def survey_clips(clips: Sequence[Clip]) -> tuple[np.ndarray, Problems]:
+    """Seconds of each clip (NaN for a bad one) and what is wrong with the bad ones, from headers."""
+    problems: Problems = {}
+    seconds = np.full(len(clips), np.nan)
+    for index, length in _file_facts(clips, decoding.count_samples, problems).items():
+        first, last = _span(clips[index])
+        if first < length:
+            seconds[index] = (min(last, length) - first) / SAMPLE_RATE
+        else:
+            problems[index] = _outside(clips[index], length)
+    return seconds, dict(sorted(problems.items()))
+
+
+def _span(clip: Clip) -> tuple[int, int]:
+    last = _FILE_END if clip.end is None else round(clip.end * SAMPLE_RATE)
+    return round((clip.start or 0) * SAMPLE_RATE), last
+
+
+def _by_file(clips: Sequence[Clip], problems: Problems) -> list[list[int]]:
+    """The indices of each file's clips, leaving out those whose times are impossible."""
+    files: dict[str, list[int]] = {}
+    for index, clip in enumerate(clips):
+        start, end = clip.start or 0, clip.end
+        if not 0 <= start < math.inf:
+            problems[index] = f"The start is {start:g}. Give seconds from the beginning of the file."
+        elif end is not None and not start < end < math.inf:
+            problems[index] = f"The end ({end:g} s) is not after the start ({start:g} s). Correct the times."
+        else:
+            files.setdefault(str(clip.path), []).append(index)
+    return list(files.values())
+
+
+def _file_facts(clips: Sequence[Clip], find: Callable[[Path], Fact], problems: Problems) -> dict[int, Fact]:
+    facts: dict[int, Fact] = {}
+    for indices in _by_file(clips, problems):
+        try:
+            facts.update(dict.fromkeys(indices, find(clips[indices[0]].path)))
+        except (OSError, ValueError) as error:
+            problems.update(dict.fromkeys(indices, _explain(error)))
+    return facts
+
+
+def _digest(path: Path) -> bytes:
+    digest = xxhash.xxh3_128()
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 16):
+            digest.update(block)
+    return digest.digest()
+
+
+def _read_files(clips: Sequence[Clip], files: list[list[int]], problems: Problems) -> Iterator[list[Decoded]]:
+    handover: list[Decoded] = []
+    held = 0
+    for indices in files:
+        unread = set(indices)
+        try:
+            for index, samples in _read_file(clips, indices, problems):
+                unread.remove(index)
+                handover.append((index, samples))
+                held += len(samples)
+                if held >= _SAMPLES_PER_HANDOVER:
+                    yield handover
+                    handover, held = [], 0
+        except (OSError, ValueError) as error:
+            problems.update(dict.fromkeys(unread, _explain(error)))
+    yield handover
+
+
+def _read_file(clips: Sequence[Clip], indices: list[int], problems: Problems) -> Iterator[Decoded]:
+    path = clips[indices[0]].path
+    plain = decoding.read_plain_wav(path)
+    spans = [(*_span(clips[index]), index) for index in indices]
+    if plain is None:
+        cuts, finish = _cut_stream(path, spans), decoding.within_full_scale
+    else:
+        cuts = ((index, plain[first:last], len(plain)) for first, last, index in spans)
+        finish = decoding.scaled
+    for index, samples, length in cuts:
+        if _span(clips[index])[0] >= length:
+            problems[index] = _outside(clips[index], length)
+            continue
+        try:
+            yield index, finish(samples)
+        except DataError as error:
+            problems[index] = str(error)
+
+
+def _cut_stream(path: Path, spans: list[tuple[int, int, int]]) -> Iterator[tuple[int, np.ndarray, int]]:
+    """Each span's index and samples, and the samples decoded so far. Only open spans are held."""
+    waiting = sorted(spans, reverse=True)
+    pieces: dict[tuple[int, int, int], list[np.ndarray]] = {}
+    position = 0
+    with closing(decoding.stream(path)) as blocks:
+        for block in blocks:
+            begin, position = position, position + len(block)
+            while waiting and waiting[-1][0] < position:
+                pieces[waiting.pop()] = []
+            for span in list(pieces):
+                first, last, index = span
+                pieces[span].append(block[max(first - begin, 0) : last - begin])
+                if last <= position:
+                    yield index, np.concatenate(pieces.pop(span)), position
+            if not waiting and not pieces:
+                return
+    for span in [*pieces, *waiting]:
+        yield span[2], np.concatenate(pieces.pop(span, [np.zeros(0, np.float32)])), position
+
+
+def _outside(clip: Clip, length: int) -> str:
+    if not length:
+        return "The file holds no samples. Export it again."
+    return (
+        f"The segment starts at {clip.start:g} s, but the file ends at {length / SAMPLE_RATE:g} s. "
+        "Give times in seconds, within the file."
+    )
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "The file does not exist. Correct the path; in a manifest it is relative to the manifest."
+    return f"The file cannot be read ({error.strerror})." if isinstance(error, OSError) else str(error)
+
+
+def _refuse(clips: Sequence[Clip], problems: Mapping[int, str]) -> None:
+    if problems:
+        lines = dict.fromkeys(f"  {clips[index].path}: {problems[index]}" for index in sorted(problems))
+        raise DataError("\n".join([f"{len(problems)} of {len(clips)} audio clips cannot be used:", *lines]))
