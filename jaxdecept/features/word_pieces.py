@@ -49,12 +49,8 @@ class WordPieces:
     def from_pretrained(cls, name_or_folder: str | Path) -> Self:
         """The tokenizer of a Hub model or a folder."""
         # Without a vocabulary, transformers builds a tokenizer that knows no word, and does not say so.
-        vocabularies = (
-            find_file(name_or_folder, name) for name in ("tokenizer.json", "vocab.txt", "vocab.json")
-        )
-        vocabulary = next(filter(None, vocabularies), None)
-        if vocabulary is None:
-            raise DataError(f"'{name_or_folder}' has no tokenizer.json, vocab.txt or vocab.json.")
+        mend = "Save the model's tokenizer beside its weights."
+        vocabulary = find_file(name_or_folder, "tokenizer.json", "vocab.txt", "vocab.json", mend=mend)
 
         import transformers
 

@@ -43,9 +43,7 @@ _HEAD_NAMES = {
 def read_bert_config(name_or_folder: str | Path) -> BertConfig:
     """The config of a Hub model or a folder, without fetching its weights."""
     # Read as plain JSON: transformers' config classes import PyTorch wherever it is installed.
-    path = find_file(name_or_folder, "config.json")
-    if path is None:
-        raise DataError(f"'{name_or_folder}' has no config.json, so it is not a transformers checkpoint.")
+    path = find_file(name_or_folder, "config.json", mend="Give a BERT or RoBERTa checkpoint of transformers.")
     stored = read_json(path)
     architecture = stored.get("model_type", "bert")  # the oldest BERT configs do not say
     if architecture not in ("bert", "roberta"):

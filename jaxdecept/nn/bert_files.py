@@ -11,23 +11,28 @@ import safetensors
 from jaxdecept.errors import DataError
 
 
-def find_file(name_or_folder: str | Path, filename: str) -> Path | None:
-    """One file of a checkpoint, downloaded if need be, or None where the checkpoint has no such file."""
+def find_file(name_or_folder: str | Path, *filenames: str, mend: str) -> Path:
+    """The first of `filenames` that a checkpoint has, downloaded if need be. `mend` ends the error."""
     folder = Path(name_or_folder).expanduser()
+    wanted = " or ".join(filenames)
     if folder.is_dir():
-        return folder / filename if (folder / filename).is_file() else None
+        for filename in filenames:
+            if (folder / filename).is_file():
+                return folder / filename
+        raise DataError(f"The folder {folder} has no {wanted}. {mend}")
 
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import hf_hub_download
 
-    try:
-        return Path(hf_hub_download(str(name_or_folder), filename))
-    except errors.RemoteEntryNotFoundError:
-        return None
-    except Exception as error:  # the Hub client passes on its HTTP library's own errors
-        raise DataError(
-            f"'{name_or_folder}' is not a folder, and {filename} could not be fetched from a Hugging Face "
-            f"model of that name. Check the name and the network, or give a folder.\n{error}"
-        ) from error
+    failures = []
+    for filename in filenames:
+        try:
+            return Path(hf_hub_download(str(name_or_folder), filename))
+        except Exception as error:  # offline or behind a mirror, an absent file looks like any other failure
+            failures.append(error)
+    raise DataError(
+        f"'{name_or_folder}' is not a folder, and {wanted} could not be fetched from a Hugging Face model "
+        f"of that name. Check the name and the network. {mend}\n{failures[0]}"
+    ) from failures[0]
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -54,18 +59,9 @@ def read_tensors(name_or_folder: str | Path) -> dict[str, np.ndarray]:
 
 
 def _weight_files(name_or_folder: str | Path) -> list[Path]:
-    if whole := find_file(name_or_folder, "model.safetensors"):
-        return [whole]
-    index = find_file(name_or_folder, "model.safetensors.index.json")
-    if index is None:
-        raise DataError(
-            f"'{name_or_folder}' has no model.safetensors. PyTorch's .bin files are not read: load the "
-            "model in transformers and call save_pretrained, which writes safetensors."
-        )
-    paths = []
-    for shard in sorted(set(read_json(index).get("weight_map", {}).values())):
-        path = find_file(name_or_folder, shard)
-        if path is None:
-            raise DataError(f"'{name_or_folder}' lacks {shard}, which {index.name} lists.")
-        paths.append(path)
-    return paths
+    mend = "PyTorch's .bin files are not read: save_pretrained in transformers writes safetensors."
+    path = find_file(name_or_folder, "model.safetensors", "model.safetensors.index.json", mend=mend)
+    if path.suffix == ".safetensors":
+        return [path]
+    shards = sorted(set(read_json(path).get("weight_map", {}).values()))
+    return [find_file(name_or_folder, shard, mend=f"{path.name} lists that shard.") for shard in shards]
