@@ -1,0 +1,9 @@
+from .acoustic import BACKENDS as BACKENDS
+from .acoustic import KINDS as KINDS
+from .acoustic import extract as extract
+from .acoustic import feature_names as feature_names
+from .acoustic import is09 as is09
+from .acoustic import mfcc as mfcc
+from .is09_features import IS09_NAMES as IS09_NAMES
+from .is09_features import is09_padded as is09_padded
+from .mfcc_features import mfcc_padded as mfcc_padded

@@ -1,0 +1,53 @@
+"""Transforms that IS09 and MFCC share. Tables are built in float64 and applied in full float32."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+PRE_EMPHASIS = 0.97
+MEL_BANDS = 26
+LIFTER = 22
+
+
+def project(values: jax.Array, table: np.ndarray) -> jax.Array:
+    """[F, N] @ [N, M]. Accelerators round the operands of a product unless told not to."""
+    return jnp.matmul(values, table.astype(np.float32), precision=jax.lax.Precision.HIGHEST)
+
+
+def power_spectrum(frames: jax.Array, fft_size: int) -> jax.Array:
+    """[F, window] -> [F, fft_size // 2 + 1]."""
+    spectrum = jnp.fft.rfft(frames, fft_size)
+    return spectrum.real**2 + spectrum.imag**2
+
+
+def hertz_to_mel(hertz: np.ndarray | float) -> np.ndarray:
+    return 2595 * np.log10(1 + hertz / 700)
+
+
+def mel_to_hertz(mel: np.ndarray) -> np.ndarray:
+    return 700 * (10 ** (mel / 2595) - 1)
+
+
+def mel_edges(sample_rate: int) -> np.ndarray:
+    """The corners of the triangular bands, in mel, from 0 Hz to half the sample rate."""
+    return np.linspace(0, hertz_to_mel(sample_rate / 2), MEL_BANDS + 2)
+
+
+def triangles(positions: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """[bins, bands]: band b rises from edges[b] to edges[b + 1] and falls to edges[b + 2]."""
+    position, low, peak, high = positions[:, None], edges[:-2], edges[1:-1], edges[2:]
+    with np.errstate(divide="ignore", invalid="ignore"):  # a side without width holds no bin
+        height = np.where(position < peak, (position - low) / (peak - low), (high - position) / (high - peak))
+    return np.where((low <= position) & (position < high), height, 0)
+
+
+def cepstral_coefficients(band_values: jax.Array) -> jax.Array:
+    """[F, 26] positive band values -> [F, 12]: the liftered cosine transform of their logs, orders 1-12."""
+    orders = np.arange(1, 13)
+    cosines = np.sqrt(2 / MEL_BANDS) * np.cos(
+        np.pi * np.outer(np.arange(MEL_BANDS) + 0.5, orders) / MEL_BANDS
+    )
+    lifter = 1 + LIFTER / 2 * np.sin(np.pi * orders / LIFTER)
+    logs = jnp.log(band_values)
+    # These orders ignore a common offset. Taking it out makes silence exactly 0, not rounding noise.
+    return project(logs - logs[:, :1], cosines * lifter)
