@@ -4,3 +4,9 @@ from .audio import clip_durations as clip_durations
 from .audio import clip_fingerprints as clip_fingerprints
 from .audio import read_clips as read_clips
 from .audio import to_samples as to_samples
+from .corpus import Corpus as Corpus
+from .demo import synthetic_corpus as synthetic_corpus
+from .splits import Split as Split
+from .splits import SplitSettings as SplitSettings
+from .splits import split_corpus as split_corpus
+from .writing import write_table as write_table

@@ -1,0 +1,182 @@
+"""The one form that every corpus takes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import xxhash
+from numpy.typing import ArrayLike
+
+from jaxdecept.data.audio import Clip, clip_fingerprints, survey_clips
+from jaxdecept.errors import DataError
+
+PARTS = ("train", "validation", "test")
+MAX_TEXT_CHARACTERS = 1_000_000
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Corpus:
+    """Columns of equal length; a column that the data lacks is None.
+
+    >>> corpus = Corpus(texts=["I was at home. ", "Never."], labels=[0, 1])
+    >>> corpus.ids, corpus.texts
+    (('1', '2'), ('I was at home.', 'Never.'))
+    """
+
+    ids: tuple[str, ...]
+    texts: tuple[str, ...] | None
+    clips: tuple[Clip, ...] | None
+    labels: np.ndarray | None  # int32, 1 for deceptive
+    speakers: tuple[str, ...] | None  # "" where unknown
+    splits: tuple[str, ...] | None
+    folds: tuple[str, ...] | None
+    metadata: Mapping[str, tuple[str, ...]]
+    source: str
+    row_numbers: tuple[int, ...]  # as a spreadsheet shows the source, for messages
+
+    def __init__(
+        self,
+        *,
+        ids: Iterable[object] | None = None,
+        texts: Iterable[str] | None = None,
+        clips: Iterable[Clip | Path | str] | None = None,
+        labels: ArrayLike | None = None,
+        speakers: Iterable[object] | None = None,
+        splits: Iterable[str] | None = None,
+        folds: Iterable[object] | None = None,
+        metadata: Mapping[str, Iterable[object]] | None = None,
+        source: str = "the corpus",
+        row_numbers: Iterable[int] | None = None,
+    ) -> None:
+        if isinstance(texts, str) or isinstance(clips, str | Path | Clip):
+            raise DataError("A corpus takes a list of texts or of clips. Put a single one in a list.")
+        columns: dict[str, Any] = {
+            "ids": _strings(ids),
+            "texts": None if texts is None else tuple(texts),
+            "clips": None if clips is None else tuple(map(_as_clip, clips)),
+            "labels": None if labels is None else np.array(labels, ndmin=1),
+            "speakers": _strings(speakers),
+            "splits": _strings(splits),
+            "folds": _strings(folds),
+            "row_numbers": None if row_numbers is None else tuple(row_numbers),
+        }
+        extras = {name: _strings(values) for name, values in (metadata or {}).items()}
+        count = _common_length([*columns.items(), *extras.items()], source)
+        columns["ids"] = columns["ids"] or _strings(range(1, count + 1))
+        columns["row_numbers"] = columns["row_numbers"] or tuple(range(1, count + 1))
+        vars(self).update(columns, metadata=extras, source=source)
+        vars(self).update(texts=self._clean_texts(), labels=self._clean_labels())
+        self._check_ids_and_splits()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {len(self)} rows from {self.source}>"
+
+    def take(self, indices: ArrayLike) -> "Corpus":
+        """The rows at these indices, in that order, or the rows where a mask is true."""
+        index = np.asarray(indices)
+        rows = np.arange(len(self))[index].tolist() if index.size else []
+
+        def pick(column: Any) -> Any:
+            if isinstance(column, Mapping):
+                return {name: pick(values) for name, values in column.items()}
+            if isinstance(column, tuple):
+                return tuple(column[row] for row in rows)
+            return column[rows] if isinstance(column, np.ndarray) else column
+
+        return Corpus(**{field.name: pick(getattr(self, field.name)) for field in fields(self)})
+
+    def require(self, *columns: str, purpose: str) -> None:
+        """Refuse unless the corpus has these of "text", "audio" and "label"."""
+        held = {"text": self.texts, "audio": self.clips, "label": self.labels}
+        if missing := [name for name in columns if held[name] is None]:
+            names = " and no ".join(f"'{name}'" for name in missing)
+            options = " ".join(f"--column {name}=NAME" for name in missing)
+            others = f" Its other columns are: {', '.join(self.metadata)}." if self.metadata else ""
+            raise DataError(
+                f"{self.source} has no {names} column, which {purpose} needs. "
+                f"Add what is missing or, if it has another name, pass {options}.{others}"
+            )
+
+    def where(self, index: int) -> str:
+        """The source and row of an example, for a message."""
+        return f"{self.source}, row {self.row_numbers[index]}"
+
+    def fingerprints(self) -> list[str]:
+        """A digest of each row's text, audio content and times; not of its id, label or path."""
+        sounds = clip_fingerprints(self.clips) if self.clips else [""] * len(self)
+        return [
+            xxhash.xxh3_128_hexdigest(f"{sound} {text}".encode(errors="surrogatepass"))
+            for sound, text in zip(sounds, self.texts or [""] * len(self), strict=True)
+        ]
+
+    def audio_problems(self) -> dict[int, str]:
+        """What is wrong with each row whose audio is unusable, by index. Reads headers only."""
+        clips = self.clips or ()
+        return {index: f"{clips[index].path}: {why}" for index, why in survey_clips(clips)[1].items()}
+
+    def check_audio(self) -> None:
+        """Refuse, naming every row whose audio is missing, undecodable or outside its file."""
+        problems = self.audio_problems()
+        rows: dict[str, list[str]] = {}
+        for index, problem in problems.items():
+            rows.setdefault(problem, []).append(str(self.row_numbers[index]))
+        if rows:
+            lines = [f"  row {', '.join(numbers)}: {problem}" for problem, numbers in rows.items()]
+            heading = f"{self.source}: the audio of {len(problems)} of {len(self)} rows cannot be used."
+            raise DataError("\n".join([heading, *lines]))
+
+    def _clean_texts(self) -> tuple[str, ...] | None:
+        if self.texts is None:
+            return None
+        for index, text in enumerate(self.texts):
+            if not isinstance(text, str):
+                self._refuse(index, f"the text is {text!r}, not a string. Use '' for an empty text.")
+            if len(text) > MAX_TEXT_CHARACTERS:
+                self._refuse(index, f"the text has over {MAX_TEXT_CHARACTERS:,} characters. Divide it.")
+        # White space around a text can give its label away, as it does in Ott.
+        return tuple(text.strip() for text in self.texts)
+
+    def _clean_labels(self) -> np.ndarray | None:
+        if self.labels is None:
+            return None
+        for index, label in enumerate(self.labels.tolist()):
+            if label not in (0, 1):
+                self._refuse(index, f"the label is {label!r}. Use 1 for deceptive and 0 for truthful.")
+        return self.labels.astype(np.int32)
+
+    def _check_ids_and_splits(self) -> None:
+        seen: dict[str, int] = {}
+        for index, name in enumerate(self.ids):
+            if (first := seen.setdefault(name, index)) != index:
+                self._refuse(
+                    index,
+                    f"the id '{name}' is a duplicate of row {self.row_numbers[first]}. "
+                    "Give each row its own id, or remove the id column.",
+                )
+        for index, part in enumerate(self.splits or ()):
+            if part not in PARTS:
+                self._refuse(index, f"the split is '{part}'. Use train, validation or test.")
+
+    def _refuse(self, index: int, problem: str) -> NoReturn:
+        raise DataError(f"{self.where(index)}: {problem}")
+
+
+def _strings(values: Iterable[object] | None) -> tuple[str, ...] | None:
+    return None if values is None else tuple(map(str, values))
+
+
+def _as_clip(clip: Clip | Path | str) -> Clip:
+    return clip if isinstance(clip, Clip) else Clip(Path(clip))
+
+
+def _common_length(columns: Sequence[tuple[str, Any]], source: str) -> int:
+    lengths = [(name, len(values)) for name, values in columns if values is not None]
+    if len({length for _, length in lengths}) > 1:
+        found = ", ".join(f"{length} {name}" for name, length in lengths)
+        raise DataError(f"The columns of {source} differ in length: {found}.")
+    return lengths[0][1] if lengths else 0

@@ -1,0 +1,38 @@
+"""CSV files that are safe to open in a spreadsheet."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from jaxdecept import files
+
+# Apostrophes in front count too, so that `unguard` undoes exactly what `_guard` did.
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def write_table(path: str | Path, columns: Mapping[str, Iterable[object]]) -> None:
+    """Write UTF-8 CSV, whole or not at all. Text that looks like a formula gets an apostrophe in front."""
+    with (
+        files.replacing(Path(path)) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(_guard, columns))
+        writer.writerows(zip(*(map(_guard, values) for values in columns.values()), strict=True))
+
+
+def unguard(cell: str) -> str:
+    """A cell as it was before `write_table` protected it."""
+    return cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell
+
+
+def _guard(value: object) -> str:
+    if isinstance(value, str | Path) and _is_formula(str(value)):
+        return f"'{value}"
+    return "" if value is None else str(value)
+
+
+def _is_formula(text: str) -> bool:
+    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
