@@ -13,8 +13,9 @@ from jaxdecept.data.audio import Clip, clip_fingerprints, read_clips, to_samples
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.features import reference
 from jaxdecept.features.cache import FeatureCache
+from jaxdecept.features.framing import Framing
 from jaxdecept.features.is09_features import IS09_NAMES, stream_is09
-from jaxdecept.features.mfcc_features import MFCC_NAMES, MfccSettings, stream_mfcc
+from jaxdecept.features.mfcc_features import FFT_SIZE, MFCC_NAMES, STEP, WINDOW, mfcc_framing, stream_mfcc
 from jaxdecept.features.streams import Extractor, Item
 from jaxdecept.settings import suggest
 
@@ -32,12 +33,12 @@ def mfcc(
     sample_rate: int,
     *,
     backend: str = "jax",
-    window: int = MfccSettings.window,
-    step: int = MfccSettings.step,
-    fft_size: int = MfccSettings.fft_size,
+    window: int = WINDOW,
+    step: int = STEP,
+    fft_size: int = FFT_SIZE,
 ) -> list[np.ndarray]:
-    """[T, 13] float32 frames of each waveform. Sizes count samples at 16 kHz; the FFT grows to fit the window."""
-    extractor = _extractor("mfcc", backend, MfccSettings(window, step, fft_size))
+    """[T, 13] float32 frames of each waveform. Sizes count samples at 16 kHz; no window is cut."""
+    extractor = _extractor("mfcc", backend, mfcc_framing(window, step, fft_size))
     return _in_order(extractor(_samples(waveforms, sample_rate)), "mfcc")
 
 
@@ -64,18 +65,18 @@ def _check_choice(what: str, choice: str, known: Sequence[str]) -> None:
         raise ConfigError(f"Unknown {what} '{choice}'. {suggest(str(choice).lower(), known)}")
 
 
-def _extractor(kind: str, backend: str, mfcc_settings: MfccSettings | None = None) -> Extractor:
+def _extractor(kind: str, backend: str, framing: Framing | None = None) -> Extractor:
     _check_choice("kind of features", kind, KINDS)
     _check_choice("feature back end", backend, BACKENDS)
-    sizes = mfcc_settings or MfccSettings()
+    framing = framing or mfcc_framing()
     match kind, backend:
         case "is09", "jax":
             return stream_is09
         case "mfcc", "jax":
-            return partial(stream_mfcc, settings=sizes)
+            return partial(stream_mfcc, framing)
         case "mfcc", "reference":
             return reference.mfcc_extractor(
-                window=sizes.window, step=sizes.step, fft_size=sizes.uncut_fft_size
+                window=framing.window, step=framing.step, fft_size=framing.fft_size
             )
         case _, "reference":
             return reference.smile_extractor(kind)
@@ -118,12 +119,12 @@ def _through_cache(extractor: Extractor, clips: Sequence[Clip], kind: str, backe
     return chain(found.items(), cache.keep((missing[at], values) for at, values in computed))
 
 
-def _fingerprints(clips: Sequence[Clip]) -> list[str]:
-    """Each clip's fingerprint, or "" for a file that cannot be opened: the reader names it with the rest."""
+def _fingerprints(clips: Sequence[Clip]) -> list[str | None]:
+    """Each clip's fingerprint, or None if its file cannot be opened: the reader names it with the rest."""
     with suppress(DataError):
-        return clip_fingerprints(clips)
+        return [*clip_fingerprints(clips)]
     if len(clips) == 1:
-        return [""]
+        return [None]
     return _fingerprints(clips[: len(clips) // 2]) + _fingerprints(clips[len(clips) // 2 :])
 
 

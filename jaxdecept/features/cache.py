@@ -17,9 +17,12 @@ _SECONDS_TO_WAIT_FOR_LOCK = 120.0
 
 
 class FeatureCache:
-    """Flat float32 arrays of one kind from one back end, by the fingerprints of their clips."""
+    """Flat float32 arrays of one kind from one back end, by the fingerprints of their clips.
 
-    def __init__(self, kind: str, backend: str, fingerprints: Sequence[str]) -> None:
+    A clip without a fingerprint is neither found nor stored: NULL equals nothing, and the key refuses it.
+    """
+
+    def __init__(self, kind: str, backend: str, fingerprints: Sequence[str | None]) -> None:
         self.path = cache_dir("features") / f"{kind}-{backend}-v{_VERSION}.sqlite"
         self.fingerprints = fingerprints
 
@@ -54,7 +57,7 @@ class FeatureCache:
         try:
             with closing(sqlite3.connect(self.path, timeout=_SECONDS_TO_WAIT_FOR_LOCK)) as database, database:
                 database.execute(
-                    "CREATE TABLE IF NOT EXISTS features (clip TEXT PRIMARY KEY, data BLOB NOT NULL)"
+                    "CREATE TABLE IF NOT EXISTS features (clip TEXT NOT NULL PRIMARY KEY, data BLOB)"
                 )
                 database.execute("BEGIN")
                 yield database

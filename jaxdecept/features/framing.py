@@ -8,22 +8,23 @@ clips are dropped. So nothing is padded to the longest clip, and there is one sh
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
+from jaxdecept.errors import DataError
+from jaxdecept.features.compiling import block_frames
 from jaxdecept.features.streams import Item, grouped, in_threads
 
 AnyArray = TypeVar("AnyArray", np.ndarray, jax.Array)
+Kernel = Callable[..., jax.Array]  # [block_samples(F)] -> [F, D]
 
-_BLOCKS_PER_GROUP = 16
-
-
-def block_frames() -> int:
-    """Frames in a block: few enough for a CPU's cache, or enough to fill an accelerator."""
-    return 512 if jax.default_backend() == "cpu" else 8192
+_BLOCKS_PER_GROUP = 32
 
 
 @dataclass(frozen=True)
@@ -32,31 +33,43 @@ class Framing:
 
     window: int
     step: int
+    fft_size: int
     keep_partial: bool
     """Whether samples after the last whole frame get one more, completed with zeros."""
-
-    @property
-    def overhang(self) -> int:
-        """Steps that a frame reaches beyond its own."""
-        return (self.window - 1) // self.step
 
     def count(self, lengths: AnyArray) -> AnyArray:
         """Frames in clips of these lengths."""
         beyond_first = (lengths - self.window).clip(0)
         return 1 + (beyond_first + (self.step - 1) * self.keep_partial) // self.step
 
+    def slots(self, counts: AnyArray) -> AnyArray:
+        """Steps that clips with these numbers of frames take up in a run."""
+        return counts + (self.window - 1) // self.step
+
     def block_samples(self, frames: int) -> int:
-        return (frames + self.overhang) * self.step
+        return frames * self.step + self.fft_size
 
-    def split(self, block: jax.Array) -> jax.Array:
-        """[block_samples(F)] -> [F, window], from slices: they fuse with what follows, and a gather does not."""
-        steps = block.reshape(-1, self.step)
-        frames = len(steps) - self.overhang
-        parts = [steps[at : at + frames, : self.window - at * self.step] for at in range(self.overhang + 1)]
-        return jnp.concatenate(parts, axis=1)
+    def split(self, block: jax.Array, weights: np.ndarray, *, offset: int = 0) -> jax.Array:
+        """[block_samples(F)] -> [F, fft_size]: each frame from `offset` on, times weights, then zeros."""
+        starts = offset + self.step * jnp.arange((len(block) - self.fft_size) // self.step)
+        # Taking too much and zeroing it is one pass over the frames; padding them afterwards is two.
+        frames = jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(block, start, self.fft_size))(starts)
+        return frames * np.pad(weights, (0, self.fft_size - len(weights))).astype(np.float32)
 
 
-Kernel = Callable[[jax.Array], jax.Array]  # [block_samples(F)] -> [F, D]
+def checked_batch(samples: ArrayLike, lengths: ArrayLike) -> tuple[jax.Array, jax.Array]:
+    """[B, S] float32 samples within ±1, scaled if they were signed integers, and [B] lengths within S."""
+    samples, lengths = jnp.asarray(samples), jnp.asarray(lengths)
+    if samples.ndim != 2 or lengths.shape != samples.shape[:1] or not len(samples):
+        raise DataError(
+            "Give samples of shape [clips, samples] and lengths of shape [clips], for one clip or more, "
+            f"not {list(samples.shape)} and {list(lengths.shape)}."
+        )
+    if not jnp.issubdtype(samples.dtype, jnp.floating) and samples.dtype.kind != "i":
+        raise DataError(f"Give samples as floats within ±1 or as signed integers, not as {samples.dtype}.")
+    full_scale = -float(jnp.iinfo(samples.dtype).min) if samples.dtype.kind == "i" else 1
+    scaled = samples.astype(jnp.float32) / full_scale
+    return scaled.clip(-1, 1), lengths.astype(jnp.int32).clip(0, samples.shape[1])
 
 
 def zero_padding(values: jax.Array, lengths: jax.Array) -> jax.Array:
@@ -68,45 +81,57 @@ def zero_padding(values: jax.Array, lengths: jax.Array) -> jax.Array:
 def map_padded(kernel: Kernel, framing: Framing, samples: jax.Array) -> jax.Array:
     """[B, S] samples -> [B, T, D], inside any JAX transform."""
     rows, width = samples.shape
-    count = int(framing.count(np.asarray(width)))
-    slots = count + framing.overhang
+    count = framing.count(np.asarray(width))
+    slots = int(framing.slots(count))
     frames = min(block_frames(), rows * slots)
-    blocks = -(-rows * slots // frames)
-    run = _resized(_resized(samples, slots * framing.step).ravel(), framing.block_samples(blocks * frames))
-
-    def block_at(index: jax.Array) -> jax.Array:
-        start = index * frames * framing.step
-        return kernel(jax.lax.dynamic_slice_in_dim(run, start, framing.block_samples(frames)))
-
-    values = jax.lax.map(block_at, jnp.arange(blocks)).reshape(blocks * frames, -1)
-    return values[: rows * slots].reshape(rows, slots, -1)[:, :count]
+    firsts = np.arange(0, rows * slots, frames)
+    run = _resized(samples, slots * framing.step).ravel()
+    run = _resized(run, framing.block_samples(len(firsts) * frames))
+    cut = functools.partial(jax.lax.dynamic_slice_in_dim, run, slice_size=framing.block_samples(frames))
+    blocks = jax.vmap(cut)(firsts * framing.step)
+    # Each turn fetches the next block. Slicing its own would be fused into the kernel and halve its speed.
+    _, values = jax.lax.scan(
+        lambda block, following: (following, kernel(block)), blocks[0], jnp.roll(blocks, -1, 0)
+    )
+    return values.reshape(len(firsts) * frames, -1)[: rows * slots].reshape(rows, slots, -1)[:, : int(count)]
 
 
 def map_clips(kernel: Kernel, framing: Framing, clips: Iterable[Item]) -> Iterator[Item]:
     """Each clip's [T, D] values from a jitted kernel, holding only a few groups of clips at a time."""
     frames = block_frames()
-    groups = grouped(clips, _BLOCKS_PER_GROUP * frames * framing.step)
-    return in_threads(functools.partial(_map_group, kernel, framing, frames), groups)
+    group_frames = _BLOCKS_PER_GROUP * frames
+    groups = grouped(_pieces(clips, framing, group_frames), group_frames * framing.step)
+    pieces = in_threads(functools.partial(_map_group, kernel, framing, frames), groups)
+    for index, of_clip in groupby(pieces, key=itemgetter(0)):
+        yield index, np.concatenate([values for _, values in of_clip])
+
+
+def _pieces(clips: Iterable[Item], framing: Framing, frames: int) -> Iterator[Item]:
+    """Long clips as overlapping views of at most this many frames, under the clip's index."""
+    longest = (frames - 1) * framing.step + framing.window
+    for index, clip in clips:
+        if len(clip) <= longest:
+            yield index, clip
+        else:
+            for first in range(0, framing.count(np.asarray(len(clip))), frames):
+                yield index, clip[first * framing.step :][:longest]
 
 
 def _map_group(kernel: Kernel, framing: Framing, frames: int, group: list[Item]) -> list[Item]:
     indices, clips = zip(*group, strict=True)
     counts = framing.count(np.array([len(clip) for clip in clips]))
-    ends = np.cumsum(counts + framing.overhang)
-    starts = ends - counts - framing.overhang
-    firsts = range(0, ends[-1] - framing.overhang, frames)
+    ends = np.cumsum(framing.slots(counts))
+    starts = ends - framing.slots(counts)
+    firsts = range(0, starts[-1] + counts[-1], frames)
     run = np.zeros(framing.block_samples(len(firsts) * frames), np.float32)
     for clip, start, end in zip(clips, starts * framing.step, ends * framing.step, strict=True):
         run[start:end][: len(clip)] = clip[: end - start]
     blocks = (run[first * framing.step :][: framing.block_samples(frames)] for first in firsts)
     values = np.concatenate([kernel(block) for block in blocks])
-    return [
-        (index, values[at : at + count]) for index, at, count in zip(indices, starts, counts, strict=True)
-    ]
+    return [(index, values[at:][:count]) for index, at, count in zip(indices, starts, counts, strict=True)]
 
 
 def _resized(values: jax.Array, length: int) -> jax.Array:
     """Cut the last axis to `length`, or extend it with zeros."""
-    return jnp.pad(
-        values[..., :length], [(0, 0)] * (values.ndim - 1) + [(0, max(length - values.shape[-1], 0))]
-    )
+    missing = max(length - values.shape[-1], 0)
+    return jnp.pad(values[..., :length], [(0, 0)] * (values.ndim - 1) + [(0, missing)])

@@ -7,34 +7,30 @@ import numpy as np
 from jaxdecept.data.audio import SAMPLE_RATE
 from jaxdecept.features import spectra
 from jaxdecept.features.framing import Framing
-from jaxdecept.features.pitch import track_pitch, voicing_and_pitch
+from jaxdecept.features.pitch import periodicity, track_pitch
 
-FRAMING = Framing(window=400, step=160, keep_partial=False)
+FRAMING = Framing(window=400, step=160, fft_size=512, keep_partial=False)
 CONTOURS = (
     "pcm_RMSenergy{}",
     *(f"pcm_fftMag_mfcc{{}}[{order}]" for order in range(1, 13)),
     *("pcm_zcr{}", "voiceProb{}", "F0{}"),
 )
 
-_FFT_SIZE = 512
 _FULL_SCALE = 32767
 
 
-@jax.jit
 def measure_frames(block: jax.Array) -> jax.Array:
     """A block of samples -> [F, 16], with the untracked pitch in the place of F0."""
     levels = jnp.trunc(jnp.clip(block * (_FULL_SCALE + 1), -_FULL_SCALE - 1, _FULL_SCALE))  # as 16-bit audio
-    frames = FRAMING.split(levels)
-    previous = jnp.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
-    window = (np.hamming(FRAMING.window) / _FULL_SCALE).astype(np.float32)
-    windowed = (frames - spectra.PRE_EMPHASIS * previous) * window
-    power = spectra.power_spectrum(windowed, _FFT_SIZE)
-
-    energy = jnp.sqrt((windowed**2).mean(axis=1))
-    bin_mels = spectra.hertz_to_mel(np.fft.rfftfreq(_FFT_SIZE, 1 / SAMPLE_RATE))
+    power = spectra.power_spectrum(_emphasized_frames(levels))
+    bin_mels = spectra.hertz_to_mel(np.fft.rfftfreq(FRAMING.fft_size, 1 / SAMPLE_RATE))
     filters = _FULL_SCALE * spectra.triangles(bin_mels, spectra.mel_edges(SAMPLE_RATE))
-    cepstra = spectra.cepstral_coefficients(jnp.maximum(spectra.project(jnp.sqrt(power), filters), 1))
-    return jnp.column_stack([energy, cepstra, _crossing_rate(frames), *voicing_and_pitch(power)])
+    bands = jnp.maximum(spectra.project(jnp.sqrt(power), filters), 1)
+    cepstra = spectra.cepstral_coefficients(jnp.log(bands))
+    energy, voicing, pitch = periodicity(power)
+    return jnp.column_stack(
+        [jnp.sqrt(energy / FRAMING.window), cepstra, _crossing_rate(levels), voicing, pitch]
+    )
 
 
 def smooth_and_differentiate(measures: jax.Array, counts: jax.Array) -> jax.Array:
@@ -50,10 +46,29 @@ def smooth_and_differentiate(measures: jax.Array, counts: jax.Array) -> jax.Arra
     return jnp.concatenate([smooth, _divided(near + 2 * far, 10)], axis=-1)
 
 
-def _crossing_rate(frames: jax.Array) -> jax.Array:
-    before, here, after = frames[:, :-2], frames[:, 1:-1], frames[:, 2:]
-    crosses = (before * here < 0) | ((here == 0) & (before * after <= 0))
-    return _divided(crosses.sum(axis=1, dtype=jnp.float32), FRAMING.window)
+def _emphasized_frames(levels: jax.Array) -> jax.Array:
+    """[F, 512] frames, pre-emphasized and windowed. A frame's first sample is its own predecessor."""
+    taper = np.hamming(FRAMING.window) / _FULL_SCALE
+    rest = FRAMING.split(levels, taper[1:], offset=1) - FRAMING.split(
+        levels, spectra.PRE_EMPHASIS * taper[1:]
+    )
+    first = _by_step(levels)[: len(rest), :1] * float((1 - spectra.PRE_EMPHASIS) * taper[0])
+    # The first sample goes last, to save shifting the rest: a rotation does not change the power spectrum.
+    return jnp.where(np.arange(FRAMING.fft_size) == FRAMING.fft_size - 1, first, rest)
+
+
+def _crossing_rate(levels: jax.Array) -> jax.Array:
+    """[F] from a block. A frame's first and last samples lack a neighbour, and are not counted."""
+    before, here, after = levels[:-2], levels[1:-1], levels[2:]
+    crosses = _by_step((before * here < 0) | ((here == 0) & (before * after <= 0))).astype(jnp.float32)
+    # A frame is two whole steps and the start of a third, so each sample is examined only once.
+    whole, start = crosses.sum(axis=1), crosses[:, : FRAMING.window - 2 - 2 * FRAMING.step].sum(axis=1)
+    return _divided(whole[:-3] + whole[1:-2] + start[2:-1], FRAMING.window)
+
+
+def _by_step(block: jax.Array) -> jax.Array:
+    """[F + 3, 160]: the whole steps of a block."""
+    return block[: len(block) // FRAMING.step * FRAMING.step].reshape(-1, FRAMING.step)
 
 
 def _shifted(contours: jax.Array, offset: int) -> jax.Array:
@@ -66,4 +81,4 @@ def _shifted(contours: jax.Array, offset: int) -> jax.Array:
 
 def _divided(values: jax.Array, divisor: int) -> jax.Array:
     """A true division. XLA would multiply by the reciprocal, which breaks ties unlike openSMILE."""
-    return values / jax.lax.optimization_barrier(jnp.float32(divisor))
+    return values / jax.lax.optimization_barrier(jnp.full_like(values, divisor))

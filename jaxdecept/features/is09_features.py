@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxdecept.features.framing import block_frames, map_clips, map_padded, zero_padding
+from jaxdecept.features.compiling import block_frames, compiled
+from jaxdecept.features.framing import checked_batch, map_clips, map_padded, zero_padding
 from jaxdecept.features.is09_contours import CONTOURS, FRAMING, measure_frames, smooth_and_differentiate
 from jaxdecept.features.statistics import STATISTICS, describe
 from jaxdecept.features.streams import Item
@@ -21,13 +22,13 @@ IS09_NAMES = tuple(
 )
 
 _NARROWEST_BATCH = 256
-_BLOCKS_PER_BATCH = 8
+_BLOCKS_PER_BATCH = 16
 
 
 @jax.jit
 def is09_padded(samples: ArrayLike, lengths: ArrayLike) -> jax.Array:
     """[B, S] samples at 16 kHz within ±1, of which row b holds lengths[b] -> [B, 384]. A pure function."""
-    samples, lengths = jnp.asarray(samples, jnp.float32), jnp.asarray(lengths)
+    samples, lengths = checked_batch(samples, lengths)
     measures = map_padded(measure_frames, FRAMING, zero_padding(samples, lengths))
     return _summarize(measures, FRAMING.count(lengths))
 
@@ -35,7 +36,7 @@ def is09_padded(samples: ArrayLike, lengths: ArrayLike) -> jax.Array:
 def stream_is09(clips: Iterable[Item]) -> Iterator[Item]:
     """Each clip's [384] features. Clips of like length wait for each other, to be summarized together."""
     waiting: dict[int, list[Item]] = defaultdict(list)
-    for index, measures in map_clips(measure_frames, FRAMING, clips):
+    for index, measures in map_clips(compiled(measure_frames), FRAMING, clips):
         width = _batch_width(len(measures))
         waiting[width].append((index, measures))
         if len(waiting[width]) == _batch_rows(width):
@@ -44,7 +45,6 @@ def stream_is09(clips: Iterable[Item]) -> Iterator[Item]:
         yield from _summarize_batch(batch, width)
 
 
-@jax.jit
 def _summarize(measures: jax.Array, counts: jax.Array) -> jax.Array:
     """[B, T, 16] frame measures -> [B, 384]."""
     contours = smooth_and_differentiate(measures, counts)
@@ -53,9 +53,10 @@ def _summarize(measures: jax.Array, counts: jax.Array) -> jax.Array:
 
 
 def _batch_width(frames: int) -> int:
+    """Few widths, as each is compiled; but closer ones where a single clip's padding takes real memory."""
     width = _NARROWEST_BATCH
     while width < frames:
-        width *= 4
+        width *= 4 if _batch_rows(width) > 1 else 2
     return width
 
 
@@ -68,4 +69,4 @@ def _summarize_batch(batch: list[Item], width: int) -> Iterator[Item]:
     counts = np.ones(len(padded), np.int32)
     for row, (_, measures) in enumerate(batch):
         padded[row, : len(measures)], counts[row] = measures, len(measures)
-    return zip((index for index, _ in batch), np.asarray(_summarize(padded, counts)), strict=False)
+    return zip((index for index, _ in batch), np.asarray(compiled(_summarize)(padded, counts)), strict=False)

@@ -14,11 +14,13 @@ _WIDEST_JUMP = 0.4
 _FOLLOW_RATE = 0.3
 
 
-def voicing_and_pitch(power: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """[F, 257] power spectra -> voicing probability [F], and pitch [F] in Hz, which is 0 where unvoiced."""
-    voicing = _voicing(*map(jnp.abs, _to_lags(power)))
+def periodicity(power: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """[F, 257] power spectra -> each frame's sum of squares, voicing, and pitch in Hz (0 where unvoiced)."""
+    even, odd = map(jnp.abs, _to_lags(power))
+    energy = even[:, 0]
+    voicing = _highest_rise(even, odd) / jnp.where(energy > 0, energy, 1)
     period = _first_peak(*_to_lags(jnp.log1p(power)))
-    return voicing, jnp.where(voicing >= _VOICED_FROM, SAMPLE_RATE / period, 0)
+    return energy, voicing, jnp.where(voicing >= _VOICED_FROM, SAMPLE_RATE / period, 0)
 
 
 def track_pitch(pitch: jax.Array) -> jax.Array:
@@ -43,17 +45,15 @@ def _to_lags(spectrum: jax.Array) -> tuple[jax.Array, jax.Array]:
     return project(low + high, cosines[:, 0::2]), project(low - high, cosines[:, 1::2])
 
 
-def _voicing(even: jax.Array, odd: jax.Array) -> jax.Array:
-    """The highest point from lag 31 on that is rising or is the last, over the value at lag 0."""
-    first = _FIRST_PAIR
-    lag_30, lag_31, lag_32 = (
-        even[:, first - 1 : -1],
-        odd[:, first - 1 : -1],
-        even[:, first:],
-    )  # and on, by twos
-    rising = jnp.maximum(jnp.where(lag_31 > lag_30, lag_31, 0), jnp.where(lag_32 > lag_31, lag_32, 0))
-    peak, energy = jnp.maximum(rising.max(axis=1), odd[:, -1]), even[:, 0]
-    return peak / jnp.where(energy > 0, energy, 1)
+def _highest_rise(even: jax.Array, odd: jax.Array) -> jax.Array:
+    """The highest point from lag 31 on that lies above the one before it, or is the last."""
+    before, at_odd, at_even = (
+        even[:, _FIRST_PAIR - 1 : -1],
+        odd[:, _FIRST_PAIR - 1 : -1],
+        even[:, _FIRST_PAIR:],
+    )
+    rising = jnp.maximum(jnp.where(at_odd > before, at_odd, 0), jnp.where(at_even > at_odd, at_even, 0))
+    return jnp.maximum(rising.max(axis=1), odd[:, -1])
 
 
 def _first_peak(even: jax.Array, odd: jax.Array) -> jax.Array:

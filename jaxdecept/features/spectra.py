@@ -11,12 +11,14 @@ LIFTER = 22
 
 def project(values: jax.Array, table: np.ndarray) -> jax.Array:
     """[F, N] @ [N, M]. Accelerators round the operands of a product unless told not to."""
-    return jnp.matmul(values, table.astype(np.float32), precision=jax.lax.Precision.HIGHEST)
+    columns = table.shape[1]
+    table = np.pad(table, ((0, 0), (0, -columns % 16))).astype(np.float32)  # whole vectors are quicker
+    return jnp.matmul(values, table, precision=jax.lax.Precision.HIGHEST)[:, :columns]
 
 
-def power_spectrum(frames: jax.Array, fft_size: int) -> jax.Array:
-    """[F, window] -> [F, fft_size // 2 + 1]."""
-    spectrum = jnp.fft.rfft(frames, fft_size)
+def power_spectrum(frames: jax.Array) -> jax.Array:
+    """[F, N] -> [F, N // 2 + 1]."""
+    spectrum = jnp.fft.rfft(frames)
     return spectrum.real**2 + spectrum.imag**2
 
 
@@ -41,13 +43,12 @@ def triangles(positions: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return np.where((low <= position) & (position < high), height, 0)
 
 
-def cepstral_coefficients(band_values: jax.Array) -> jax.Array:
-    """[F, 26] positive band values -> [F, 12]: the liftered cosine transform of their logs, orders 1-12."""
+def cepstral_coefficients(logs: jax.Array) -> jax.Array:
+    """[F, 26] logarithms of the bands -> [F, 12]: their liftered cosine transform, orders 1-12."""
     orders = np.arange(1, 13)
     cosines = np.sqrt(2 / MEL_BANDS) * np.cos(
         np.pi * np.outer(np.arange(MEL_BANDS) + 0.5, orders) / MEL_BANDS
     )
     lifter = 1 + LIFTER / 2 * np.sin(np.pi * orders / LIFTER)
-    logs = jnp.log(band_values)
     # These orders ignore a common offset. Taking it out makes silence exactly 0, not rounding noise.
     return project(logs - logs[:, :1], cosines * lifter)

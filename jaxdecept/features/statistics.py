@@ -10,7 +10,7 @@ STATISTICS = (
 
 
 def describe(contours: jax.Array, counts: jax.Array) -> jax.Array:
-    """[B, T, C] contours, each row's first counts[b] >= 1 frames -> [B, C, 12], in the order of `STATISTICS`."""
+    """[B, T, C] contours of counts[b] >= 1 frames -> [B, C, 12], in the order of `STATISTICS`."""
     time = jnp.arange(contours.shape[1], dtype=jnp.float32)[None, :, None]
     count = counts.astype(jnp.float32)[:, None]
     real = time < count[:, None]
@@ -24,7 +24,7 @@ def describe(contours: jax.Array, counts: jax.Array) -> jax.Array:
     contours = jnp.where(real, contours, contours[:, :1])  # the first frame changes no extreme or position
     highest, lowest = contours.max(axis=1), contours.min(axis=1)
     spread = highest - lowest
-    # Measured from its minimum and in units of its range, a flat contour is exactly 0 and no power underflows.
+    # From its minimum and in units of its range, a flat contour is exactly 0 and no power underflows.
     mean = lowest + average(contours - lowest[:, None])
     centred = (contours - mean[:, None]) * _ratio(jnp.ones_like(spread), spread)[:, None]
     variance, third, fourth = (average(centred**power) for power in (2, 3, 4))

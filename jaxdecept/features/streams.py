@@ -28,7 +28,7 @@ def grouped(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def in_threads(work: Callable[[list[Item]], list[Item]], groups: Iterable[list[Item]]) -> Iterator[Item]:
-    """The items of `work(group)` for every group. Unlike `Executor.map`, it reads only a few groups ahead."""
+    """The items of `work(group)` for each group in turn. `Executor.map` would read all groups first."""
     threads = min(os.cpu_count() or 1, _MAX_THREADS)
     running: deque[Future[list[Item]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
