@@ -6,7 +6,9 @@ from .audio import read_clips as read_clips
 from .audio import to_samples as to_samples
 from .corpus import Corpus as Corpus
 from .demo import synthetic_corpus as synthetic_corpus
+from .reading import read_corpus as read_corpus
 from .splits import Split as Split
 from .splits import SplitSettings as SplitSettings
 from .splits import split_corpus as split_corpus
+from .summary import describe as describe
 from .writing import write_table as write_table

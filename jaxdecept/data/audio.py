@@ -92,7 +92,7 @@ def survey_clips(clips: Sequence[Clip]) -> tuple[np.ndarray, Problems]:
             seconds[index] = (min(last, length) - first) / SAMPLE_RATE
         else:
             problems[index] = _outside(clips[index], length)
-    return seconds, dict(sorted(problems.items()))
+    return seconds, _with_paths(clips, problems)
 
 
 def _span(clip: Clip) -> tuple[int, int]:
@@ -205,7 +205,11 @@ def _explain(error: Exception) -> str:
     return f"The file cannot be read ({error.strerror})." if isinstance(error, OSError) else str(error)
 
 
+def _with_paths(clips: Sequence[Clip], problems: Mapping[int, str]) -> Problems:
+    return {index: f"{clips[index].path}: {problems[index]}" for index in sorted(problems)}
+
+
 def _refuse(clips: Sequence[Clip], problems: Mapping[int, str]) -> None:
     if problems:
-        lines = dict.fromkeys(f"  {clips[index].path}: {problems[index]}" for index in sorted(problems))
+        lines = dict.fromkeys(f"  {problem}" for problem in _with_paths(clips, problems).values())
         raise DataError("\n".join([f"{len(problems)} of {len(clips)} audio clips cannot be used:", *lines]))

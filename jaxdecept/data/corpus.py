@@ -116,8 +116,7 @@ class Corpus:
 
     def audio_problems(self) -> dict[int, str]:
         """What is wrong with each row whose audio is unusable, by index. Reads headers only."""
-        clips = self.clips or ()
-        return {index: f"{clips[index].path}: {why}" for index, why in survey_clips(clips)[1].items()}
+        return survey_clips(self.clips or ())[1]
 
     def check_audio(self) -> None:
         """Refuse, naming every row whose audio is missing, undecodable or outside its file."""

@@ -1,0 +1,118 @@
+"""From a table's columns to a corpus."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from jaxdecept.data.audio import Clip
+from jaxdecept.data.corpus import Corpus
+from jaxdecept.data.labels import LABEL_FOR_YES, parse_labels
+from jaxdecept.data.tables import Table, name_key
+from jaxdecept.errors import DataError
+from jaxdecept.settings import suggest
+
+COLUMNS = ("id", "text", "audio", "start", "end", "label", "speaker", "split", "fold")
+
+_NEVER_BLANK = ("id", "audio", "label", "split", "fold")
+_PART_NAMES = {"training": "train", "testing": "test"}
+_PART_NAMES |= dict.fromkeys(("dev", "devel", "development", "val", "valid"), "validation")
+_MAX_PATH = 4096
+
+
+def corpus_from_table(
+    table: Table, folder: Path, columns: Mapping[str, str], deceptive: str | None
+) -> Corpus:
+    """`columns` maps our names to the table's, and audio paths are relative to `folder`."""
+    if not table.row_numbers:
+        raise DataError(f"{table.source} has no rows. It needs a header, then one row for each example.")
+    at = _locate(table, columns)
+    cells: dict[str, Sequence[str]] = {}
+    for name, position in at.items():
+        column = table.columns[position]
+        stripped = column if name == "text" else [cell.strip() for cell in column]
+        if name == "text" or any(stripped):  # A column left wholly blank is no column.
+            cells[name] = stripped
+    if "text" not in cells and "audio" not in cells:
+        raise DataError(
+            f"{table.source} has no 'text' column and no 'audio' column with anything in it. Its header is: "
+            f"{', '.join(table.names)[:300]}. Name one with --column text=NAME or --column audio=NAME."
+        )
+    for name in _NEVER_BLANK:
+        if "" in cells.get(name, ()):
+            table.refuse(cells[name].index(""), f"the {name} is empty. Fill it in, or remove the row.")
+    parts = [part.casefold() for part in cells.get("split", ())]
+    return Corpus(
+        ids=cells.get("id"),
+        texts=cells.get("text"),
+        clips=_clips(table, cells, folder) if "audio" in cells else None,
+        labels=parse_labels(table, at["label"], deceptive) if "label" in cells else None,
+        speakers=cells.get("speaker"),
+        splits=[_PART_NAMES.get(part, part) for part in parts] or None,
+        folds=cells.get("fold"),
+        metadata={
+            name.strip(): [cell.strip() for cell in table.columns[position]]
+            for position, name in enumerate(table.names)
+            if name.strip() and position not in at.values()
+        },
+        source=table.source,
+        row_numbers=table.row_numbers,
+    )
+
+
+def _locate(table: Table, columns: Mapping[str, str]) -> dict[str, int]:
+    """The position in the table of each of our columns that it has."""
+    keys = [name_key(name) for name in table.names]
+    chosen = {name_key(ours): name_key(theirs) for ours, theirs in columns.items()}
+    for ours, theirs in columns.items():
+        if name_key(ours) not in COLUMNS:
+            raise DataError(
+                f"--column {ours}={theirs}: the name before '=' must be one of ours. {suggest(ours, COLUMNS)}"
+            )
+        if name_key(theirs) not in keys:
+            raise DataError(
+                f"{table.source} has no column '{theirs}' for --column {ours}={theirs}. "
+                f"{suggest(theirs, table.names)}"
+            )
+    free = [key for key in keys if key not in chosen.values()]
+    chosen = {name: name for name in COLUMNS if name in free} | chosen
+    if "label" not in chosen and len(named := [key for key in free if key in LABEL_FOR_YES]) == 1:
+        chosen["label"] = named[0]
+    for key in chosen.values():
+        if keys.count(key) > 1:
+            raise DataError(f"{table.source} has more than one column named '{key}'. Rename all but one.")
+    return {ours: keys.index(key) for ours, key in chosen.items()}
+
+
+def _clips(table: Table, cells: Mapping[str, Sequence[str]], folder: Path) -> list[Clip]:
+    paths = {}
+    for cell in dict.fromkeys(cells["audio"]):
+        if len(cell) > _MAX_PATH or cell.startswith("{'"):
+            table.refuse(
+                cells["audio"].index(cell), "the audio is not a path. Save it as a file and name that."
+            )
+        paths[cell] = folder / cell.replace("\\", "/")
+    blank = [""] * len(table.row_numbers)
+    starts, ends = (_seconds(table, name, cells.get(name, blank)) for name in ("start", "end"))
+    return [
+        Clip(paths[cell], start, end) for cell, start, end in zip(cells["audio"], starts, ends, strict=True)
+    ]
+
+
+def _seconds(table: Table, name: str, cells: Sequence[str]) -> list[float | None]:
+    """Times with a decimal point or a decimal comma; None where a cell is blank."""
+    with_points = any("." in cell for cell in cells)
+    times: list[float | None] = []
+    for index, cell in enumerate(cells):
+        if with_points and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+            table.refuse(
+                index, f"the {name} '{cell}' may be thousands or a decimal. Write it without a comma."
+            )
+        try:
+            time = float(cell.replace(",", ".")) if cell else None
+        except ValueError:
+            time = math.nan
+        if time is not None and not math.isfinite(time):
+            table.refuse(index, f"the {name} '{cell[:30]}' is not a time. Write seconds, such as 83.5.")
+        times.append(time)
+    return times

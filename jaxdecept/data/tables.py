@@ -1,0 +1,172 @@
+"""CSV, TSV, JSON Lines and Parquet files as columns of text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import NoReturn
+
+from jaxdecept.data.writing import unguard
+from jaxdecept.errors import DataError
+
+MAX_TABLE_BYTES = 1 << 30
+FORMATS = "CSV, TSV, JSON Lines or Parquet"
+
+# Left to choose among all code pages, detectors misread small Windows-1252 files.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_HEADER_WITHIN = 20  # lines
+_ONE_COLUMN = "\x1f"  # a delimiter that no text holds
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of text, and each row's number as a spreadsheet shows it."""
+
+    source: str
+    names: Sequence[str]
+    columns: Sequence[Sequence[str]]
+    row_numbers: Sequence[int]
+
+    def refuse(self, index: int, problem: str) -> NoReturn:
+        raise DataError(f"{self.source}, row {self.row_numbers[index]}: {problem}")
+
+
+def read_table(path: Path, expected: Collection[str]) -> Table:
+    """Read a table whose header is the row with most of the `expected` names."""
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise DataError(
+            f"{path} is larger than {MAX_TABLE_BYTES >> 30} GB. Divide it into several manifests."
+        )
+    suffix = path.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        return _read_parquet(path)
+    text = decode(path.read_bytes(), str(path))
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return _read_json_lines(text, str(path))
+    return _read_delimited(text, str(path), {name_key(name) for name in expected})
+
+
+def decode(data: bytes, source: str) -> str:
+    """Text from bytes, with every line end as a line feed."""
+    import chardet
+
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    if encoding is None:
+        raise DataError(f"{source} is not a text file. Save the table as {FORMATS}, in UTF-8.")
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding).read()
+    except UnicodeError as error:
+        raise DataError(f"{source} is damaged or mixes encodings ({error}). Save it as UTF-8.") from error
+
+
+def name_key(name: str) -> str:
+    """A column's name without the differences that people do not mean."""
+    return re.sub(r"[\s_\-\ufeff]+", "_", name.casefold()).strip("_")
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a path within an archive or a folder is one that macOS adds."""
+    return any(part.startswith(".") or part == "__MACOSX" for part in PurePosixPath(name).parts)
+
+
+def _read_delimited(text: str, source: str, expected: set[str]) -> Table:
+    lines = [f"{line}\n" for line in text.split("\n")]
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_BYTES))
+    top, delimiter = _find_header(lines, expected)
+    header, *records = _parse(lines[top:], delimiter, source, top) or [[]]
+    names = [unguard(name).strip() for name in header]
+    needed = 1 + max((at for at, name in enumerate(names) if name_key(name) in expected), default=0)
+    rows, numbers = [], []
+    for number, cells in enumerate(records, start=top + 2):
+        blank = not "".join(cells).strip()
+        # In a table of one column, a pair of quotes is an empty text; elsewhere joined files repeat the header.
+        if (blank and cells != [""]) if len(names) == 1 else (blank or cells == header):
+            continue
+        if len(cells) < needed or "".join(cells[len(names) :]).strip():
+            raise DataError(
+                f"{source}, row {number}: found {len(cells)} cells, but the header has {len(names)}. Complete "
+                f"or remove the row, and put double quotes around a text that holds {delimiter!r} or a line break."
+            )
+        rows.append(cells + [""] * (len(names) - len(cells)))
+        numbers.append(number)
+    return Table(source, names, [[unguard(row[at]) for row in rows] for at in range(len(names))], numbers)
+
+
+def _find_header(lines: Sequence[str], expected: set[str]) -> tuple[int, str]:
+    """The header's index and its delimiter. Only it is sniffed: texts are full of commas and quotes."""
+    import clevercsv
+
+    best, found = -1, (0, _ONE_COLUMN)
+    for index, line in islice(((at, line) for at, line in enumerate(lines) if line.strip()), _HEADER_WITHIN):
+        sample = line[:2000].rstrip("\n")
+        if best >= 0 and sum(name in name_key(sample) for name in expected) <= best:
+            continue
+        dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+        delimiter = (dialect and dialect.delimiter) or _ONE_COLUMN
+        cells = next(csv.reader([sample], delimiter=delimiter, skipinitialspace=True), [])
+        if (known := len(expected.intersection(map(name_key, cells)))) > best:
+            best, found = known, (index, delimiter)
+    return found
+
+
+def _parse(lines: Sequence[str], delimiter: str, source: str, top: int) -> list[list[str]]:
+    """Records of cells. TSV comes with quoted cells, from spreadsheets, or with quotes as plain text."""
+    literal = list(csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)) if delimiter == "\t" else []
+    records: list[list[str]] = []
+    try:
+        records.extend(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        if literal:
+            return literal
+        raise DataError(
+            f"{source}, row {top + len(records) + 1}: a quoted cell does not end where it should ({error}). "
+            'Put double quotes around the whole cell, and write each one inside it twice ("").'
+        ) from error
+    every_line_is_a_row = literal and all(len(cells) >= len(literal[0]) for cells in literal if any(cells))
+    return literal if every_line_is_a_row and len(literal) != len(records) else records
+
+
+def _read_json_lines(text: str, source: str) -> Table:
+    numbered = dict(_json_records(text, source))
+    names = list(dict.fromkeys(name for record in numbered.values() for name in record))
+    columns = [[_cell(record.get(name)) for record in numbered.values()] for name in names]
+    return Table(source, names, columns, list(numbered))
+
+
+def _json_records(text: str, source: str) -> Iterator[tuple[int, dict[str, object]]]:
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
+    mend = 'Write one object on each line, such as {"text": "I was at home", "label": "truthful"}.'
+    for number, line in enumerate(text.split("\n"), start=1):
+        if not line.strip():
+            continue
+        try:
+            record = decoder.decode(line)
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", "nested too deeply")
+            raise DataError(f"{source}, row {number}: this is not JSON ({reason}). {mend}") from error
+        if not isinstance(record, dict):
+            raise DataError(f"{source}, row {number}: this is not a JSON object. {mend}")
+        yield number, record
+
+
+def _read_parquet(path: Path) -> Table:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            table = file.read()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise DataError(f"{path} cannot be read as Parquet ({error}). Export it again.") from error
+    columns = [[_cell(value) for value in column.to_pylist()] for column in table.columns]
+    return Table(str(path), table.column_names, columns, range(1, table.num_rows + 1))
+
+
+def _cell(value: object) -> str:
+    if value is None or value != value:  # pandas writes NaN for a missing value
+        return ""
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
