@@ -1,1 +1,12 @@
+from .bert import Bert as Bert
+from .bert import BertConfig as BertConfig
+from .bert_checkpoint import load_bert as load_bert
 from .dropout import Dropout as Dropout
+from .lstm import LSTM as LSTM
+from .lstm import BiLSTM as BiLSTM
+from .mlp import MLP as MLP
+from .mlp import MLPSettings as MLPSettings
+from .normalization import MaskedBatchNorm as MaskedBatchNorm
+from .normalization import Standardize as Standardize
+from .pooling import AttentionPool as AttentionPool
+from .pooling import mean_pool as mean_pool

@@ -1,0 +1,5 @@
+"""Flax Linen classifiers. Each is called as `(batch, *, train=False, axis_name=None) -> Logits`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

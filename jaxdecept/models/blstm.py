@@ -1,0 +1,62 @@
+"""The branches that read a sequence of words, or of MFCC frames, with a BLSTM."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from jaxdecept.batch import Batch
+from jaxdecept.nn.dropout import Dropout
+from jaxdecept.nn.lstm import BiLSTM
+from jaxdecept.nn.normalization import Standardize
+from jaxdecept.nn.pooling import AttentionPool, mean_pool
+from jaxdecept.settings import PositiveCount, Rate
+
+
+@dataclass(frozen=True)
+class BLSTMSettings:
+    units: PositiveCount = 64  # per direction
+    pooling: Literal["mean", "attention", "output", "output-and-state"] = "mean"
+    input_dropout: Rate = 0.0
+    dropout: Rate = 0.0
+
+
+class _BLSTM(nn.Module):
+    settings: BLSTMSettings = BLSTMSettings()
+    dtype: DTypeLike = jnp.float32
+
+    def embed(self, values: jax.Array) -> jax.Array:
+        raise NotImplementedError
+
+    @nn.compact
+    def __call__(self, batch: Batch, *, train: bool = False, axis_name: str | None = None) -> jax.Array:
+        assert batch.sequence is not None, "this model reads batch.sequence"
+        settings, count, segments = self.settings, len(batch.real), batch.sequence.segments
+        x = Dropout(settings.input_dropout)(self.embed(batch.sequence.values), train=train)
+        lstm = BiLSTM(settings.units, self.dtype, name="lstm")
+        if settings.pooling == "mean":
+            pooled = mean_pool(lstm(x, segments), segments, count)
+        elif settings.pooling == "attention":
+            pooled = AttentionPool(name="attention")(lstm(x, segments), segments, count)
+        else:
+            pooled = lstm.final_states(x, segments, count)
+            if settings.pooling == "output":
+                pooled = pooled.reshape(count, 2, 2, -1)[:, :, 0].reshape(count, -1)  # h without c
+        return Dropout(settings.dropout)(pooled, train=train)
+
+
+class FrameBLSTM(_BLSTM):
+    def embed(self, values: jax.Array) -> jax.Array:
+        return Standardize(name="standardize")(values)
+
+
+class WordBLSTM(_BLSTM):
+    vocabulary_size: int = 2
+    embedding_size: int = 64
+
+    def embed(self, values: jax.Array) -> jax.Array:
+        shape = self.vocabulary_size, self.embedding_size
+        return jnp.asarray(self.param("embedding", nn.initializers.normal(0.1), shape))[values]

@@ -1,0 +1,21 @@
+"""The branch that reads one vector of acoustic statistics per row."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from jaxdecept.batch import Batch
+from jaxdecept.nn.mlp import MLP, MLPSettings
+from jaxdecept.nn.normalization import Standardize
+
+
+class AcousticDNN(nn.Module):
+    settings: MLPSettings = MLPSettings()
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, batch: Batch, *, train: bool = False, axis_name: str | None = None) -> jax.Array:
+        assert batch.acoustic is not None, "this model reads batch.acoustic"
+        x = jnp.where(batch.real[:, None], Standardize(name="standardize")(batch.acoustic), 0)
+        return MLP(self.settings, self.dtype, name="mlp")(x, batch.real, train=train, axis_name=axis_name)

@@ -1,0 +1,27 @@
+"""One vector per sequence from states [B, T, D], where `segments` [B, T] numbers them 1 to `count`."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+
+def mean_pool(
+    states: jax.Array, segments: jax.Array, count: int, *, weights: jax.Array | float = 1.0
+) -> jax.Array:
+    """[count, D] in float32: each sequence's mean under `weights` [B, T]; zero for an absent sequence."""
+    ids = segments.reshape(-1).astype(jnp.int32) - 1
+    weights = jnp.where(segments > 0, weights, 0).astype(jnp.float32).reshape(-1, 1)
+    sums = jax.ops.segment_sum(states.reshape(len(ids), -1) * weights, ids, count)
+    totals = jax.ops.segment_sum(weights, ids, count)
+    return sums / jnp.where(totals > 0, totals, 1)
+
+
+class AttentionPool(nn.Module):
+    """A mean under a learnt softmax over each sequence's own steps."""
+
+    @nn.compact
+    def __call__(self, states: jax.Array, segments: jax.Array, count: int) -> jax.Array:
+        scores = nn.Dense(1, use_bias=False, dtype=jnp.float32, name="query")(states)[..., 0]
+        segments = segments.astype(jnp.int32)
+        peaks = jax.ops.segment_max(jax.lax.stop_gradient(scores).ravel(), segments.ravel(), count + 1)
+        return mean_pool(states, segments, count, weights=jnp.exp(scores - peaks[segments]))

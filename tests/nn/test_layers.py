@@ -1,0 +1,47 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxdecept.nn import AttentionPool, MaskedBatchNorm, mean_pool
+from jaxdecept.nn.dropout import dropout
+
+
+def test_batch_norm_of_real_rows_matches_pytorch(torch):
+    x = np.random.default_rng(0).normal(3, 2, (9, 4)).astype(np.float32)
+    real, norm, peer = np.arange(9) % 3 > 0, MaskedBatchNorm(), torch.nn.BatchNorm1d(4)
+    variables = norm.init(jax.random.key(0), x, real, train=True)
+    y, changed = norm.apply(variables, x, real, train=True, mutable=["batch_stats"])
+    np.testing.assert_allclose(y[real], peer(torch.tensor(x[real])).detach(), atol=1e-5)
+    predicted = norm.apply(variables | changed, x, real, train=False)
+    np.testing.assert_allclose(predicted, peer.eval()(torch.tensor(x)).detach(), atol=1e-5)
+
+
+def test_a_lone_row_leaves_the_running_statistics_alone():
+    x, real, norm = jnp.full((2, 3), 5.0), jnp.array([True, False]), MaskedBatchNorm()
+    variables = norm.init(jax.random.key(0), x, real, train=True)
+    _, changed = norm.apply(variables, x, real, train=True, mutable=["batch_stats"])
+    jax.tree.map(np.testing.assert_array_equal, changed["batch_stats"], variables["batch_stats"])
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.497])
+def test_dropout_has_its_rate_and_no_pattern(rate):
+    first, second = (np.asarray(dropout(jax.random.key(seed), jnp.ones((512, 512)), rate)) for seed in (0, 1))
+    assert (first == 0).mean() == pytest.approx(rate, abs=0.004)
+    assert first.mean() == pytest.approx(1, abs=0.008)
+    for other in second, np.roll(first, 1, 0), np.roll(first, 1, 1):
+        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.01
+
+
+def test_pools_read_each_sequence_alone():
+    states = np.random.default_rng(0).normal(size=(2, 4, 3)).astype(np.float32)
+    segments = np.array([[1, 1, 3, 0], [3, 3, 0, 0]])
+    variables = AttentionPool().init(jax.random.key(0), states, segments, 3)
+    means, attended = mean_pool(states, segments, 3), AttentionPool().apply(variables, states, segments, 3)
+    for segment in 1, 3:
+        own = states[segments == segment]
+        weights = np.exp(own @ np.asarray(variables["params"]["query"]["kernel"]))[:, 0]
+        np.testing.assert_allclose(means[segment - 1], own.mean(0), atol=1e-6)
+        np.testing.assert_allclose(attended[segment - 1], np.average(own, 0, weights), atol=1e-6)
+    assert not means[1].any()
+    assert not attended[1].any()
