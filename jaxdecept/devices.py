@@ -1,0 +1,99 @@
+"""Running one per-device function on every device of every host."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.typing import DTypeLike
+
+from jaxdecept.errors import ConfigError
+
+AXIS = "devices"
+
+Parallel = Literal["jit", "pmap"]
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def compute_dtype(precision: Precision) -> DTypeLike:
+    if precision == "auto":
+        return jnp.bfloat16 if on_accelerator() else jnp.float32
+    return jnp.dtype(precision).type
+
+
+def join_hosts(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
+    """Start `jax.distributed`, which fills in what is None where it knows the cluster."""
+    try:
+        jax.distributed.initialize(coordinator, processes, process_id)
+    except ValueError as error:
+        raise ConfigError(
+            f"The other hosts cannot be joined: {error} Give --coordinator, --processes and --process-id."
+        ) from error
+
+
+def is_first_host() -> bool:
+    return jax.process_index() == 0
+
+
+def first_hosts_choice(choice: bool) -> bool:
+    """The first host's value on every host. All hosts must call this, so it is also a barrier."""
+    if jax.process_count() == 1:
+        return choice
+    return bool(multihost_utils.process_allgather(np.asarray(choice))[0])
+
+
+class Devices:
+    """The devices that share each batch: by default, all of them."""
+
+    def __init__(self, parallel: Parallel = "jit", count: int | None = None) -> None:
+        self.parallel = parallel
+        self.members = sorted(jax.devices(), key=lambda device: device.process_index)[:count]
+        self.count = len(self.members)
+        self._mesh = Mesh(np.array(self.members), (AXIS,))
+        self._local = [i for i, d in enumerate(self.members) if d.process_index == jax.process_index()]
+
+    def replicate(self, tree: Any) -> Any:
+        """Put a copy of the host arrays on every device. Every host passes the same values."""
+        if self.parallel == "pmap" and jax.process_count() > 1:
+            return tree  # here pmap takes host-local arrays, and places them itself
+        everywhere = NamedSharding(self._mesh, PartitionSpec())
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(everywhere, np.asarray(x)), tree)
+
+    def spread(self, function: Callable[[Any, Any, Any], Any], *, donate: bool = False) -> Callable[..., Any]:
+        """Compile `function(state, shared, shard)`, whose result must be the same on every device.
+
+        The compiled form takes host shards stacked on a leading axis, one for each device.
+        `function` may use collectives over `AXIS`. With `donate`, it takes over the buffers of `state`.
+        """
+        donated = (0,) if donate else ()
+        if self.parallel == "pmap":
+            mapped = jax.pmap(
+                function, AXIS, in_axes=(None, None, 0), out_axes=None, devices=self.members,
+                donate_argnums=donated,
+            )  # fmt: skip
+            return lambda state, shared, shards: mapped(state, shared, self._local_part(shards))
+
+        def on_shard(state: Any, shared: Any, shards: Any) -> Any:
+            return function(state, shared, jax.tree.map(lambda x: x[0], shards))
+
+        whole, split = PartitionSpec(), PartitionSpec(AXIS)
+        sharded = jax.shard_map(
+            on_shard, mesh=self._mesh, in_specs=(whole, whole, split), out_specs=whole, check_vma=False
+        )
+        jitted = jax.jit(sharded, donate_argnums=donated)
+        if jax.process_count() == 1:
+            return jitted
+        sharding = NamedSharding(self._mesh, split)
+        return lambda state, shared, shards: jitted(
+            state, shared, jax.make_array_from_process_local_data(sharding, self._local_part(shards))
+        )
+
+    def _local_part(self, shards: Any) -> Any:
+        return jax.tree.map(lambda x: x[self._local[0] : self._local[-1] + 1], shards)

@@ -1,0 +1,1 @@
+"""Packing, training and prediction for any neural model."""

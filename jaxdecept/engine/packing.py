@@ -1,0 +1,98 @@
+"""Laying sequences end to end in lanes, in so few shapes that a run compiles only a few times."""
+
+import bisect
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxdecept.batch import Batch, Packed
+from jaxdecept.engine.examples import Examples
+
+SLACK = 1.04  # room beyond the mean number of steps, since packing is never perfect
+_SHORTEST_LANE, _SHORT_LANE = 16, 64
+
+
+def round_up(value: float, *, per_doubling: int) -> int:
+    """The next whole number on a ladder with so many even rungs between powers of two."""
+    spacing = max(2 ** math.floor(math.log2(max(value, 1))) // per_doubling, 1)
+    return max(math.ceil(value / spacing), 1) * spacing
+
+
+class Packer:
+    """Makes batches of `examples`, in shapes chosen for shards that hold about `rows` real rows."""
+
+    def __init__(self, examples: Examples, rows: float) -> None:
+        self.examples = examples
+        if examples.sequences is not None:
+            self._capacity = round_up(SLACK * rows * examples.lengths.mean(), per_doubling=16)
+            longest = [max(map(len, windows)) for windows in examples.sequences]
+            self._longest_lane = round_up(max(*longest, _SHORTEST_LANE), per_doubling=2)
+            # Three shards in four fit the usual lane. Short lanes are not worth a second compilation.
+            usual = np.quantile(longest, 0.75 ** (1 / rows))
+            self._usual_lane = min(round_up(max(usual, _SHORT_LANE), per_doubling=2), self._longest_lane)
+
+    def pack(self, shards: np.ndarray) -> Batch:
+        """Rows [..., B], with -1 for filler, to a batch of host arrays with the same leading axes."""
+        examples = self.examples
+        fields: list[Any] = [
+            shards >= 0,
+            None if examples.acoustic is None else examples.acoustic[shards],
+            None if examples.sequences is None else self._pack_sequences(examples.sequences, shards),
+            None if examples.labels is None else examples.labels[shards].astype(np.int32),
+        ]
+        return Batch(*fields)
+
+    def _pack_sequences(self, sequences: Sequence[Sequence[np.ndarray]], shards: np.ndarray) -> Packed:
+        slots = shards.shape[-1]
+        windows = [
+            {
+                1 + slot + number * slots: window
+                for slot, row in enumerate(shard)
+                if row >= 0
+                for number, window in enumerate(sequences[row])
+            }
+            for shard in shards.reshape(-1, slots).tolist()
+        ]
+        lanes, steps, places = self._arrange([list(map(len, shard.values())) for shard in windows])
+        sample = sequences[0][0]
+        values: Any = np.zeros((len(windows), lanes * steps, *sample.shape[1:]), sample.dtype)
+        segments: Any = np.zeros((len(windows), lanes * steps), np.int32)
+        for shard, starts, shard_values, shard_segments in zip(
+            windows, places, values, segments, strict=True
+        ):
+            for (segment, window), start in zip(shard.items(), starts, strict=True):
+                shard_values[start : start + len(window)] = window
+                shard_segments[start : start + len(window)] = segment
+        shape = *shards.shape[:-1], lanes, steps
+        return Packed(values.reshape(shape + sample.shape[1:]), segments.reshape(shape))
+
+    def _arrange(self, shards: list[list[int]]) -> tuple[int, int, list[list[int]]]:
+        """One shape that holds every shard's windows, and where each window starts in it."""
+        longest = max(max(lengths, default=0) for lengths in shards)
+        lane = self._usual_lane
+        while lane < longest:
+            lane = min(2 * lane, self._longest_lane)
+        lanes = max(round(self._capacity / lane), 1)
+        steps = max(lane, round_up(self._capacity / lanes, per_doubling=16))
+        growth = 1.125
+        while True:
+            places = [_best_fit(lengths, lanes, steps) for lengths in shards]
+            if all(starts is not None for starts in places):
+                return lanes, steps, [starts or [] for starts in places]
+            steps, growth = round_up(steps * growth, per_doubling=16), growth**2 if growth < 1.5 else 2
+
+
+def _best_fit(lengths: list[int], lanes: int, steps: int) -> list[int] | None:
+    """Each window's start in the flattened lanes, longest first into the tightest gap; None if one is left."""
+    gaps = [(steps, lane * steps) for lane in range(lanes)]  # size and start, kept sorted
+    starts = [0] * len(lengths)
+    for window in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        length = lengths[window]
+        tightest = bisect.bisect_left(gaps, (length, 0))
+        if tightest == lanes:
+            return None
+        size, starts[window] = gaps.pop(tightest)
+        bisect.insort(gaps, (size - length, starts[window] + length))
+    return starts

@@ -1,0 +1,71 @@
+"""Scores of predicted probabilities against labels. Deceptive is the positive class."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+_RESAMPLES = 2000
+
+
+def decide(p_deceptive: np.ndarray) -> np.ndarray:
+    """1 where deceptive is the likelier class."""
+    return (np.asarray(p_deceptive) > 0.5).astype(np.int64)
+
+
+def score(labels: np.ndarray, p_deceptive: np.ndarray) -> dict[str, float | None]:
+    """Fractions by name, and the count `n`. An undefined metric is None."""
+    counts = np.bincount(_outcomes(labels, p_deceptive), minlength=4)
+    values = _from_counts(counts) | {"auc": _auc(np.asarray(labels), np.asarray(p_deceptive))}
+    return {"n": len(labels)} | {name: None if np.isnan(x) else float(x) for name, x in values.items()}
+
+
+def intervals(
+    labels: np.ndarray, p_deceptive: np.ndarray, speakers: Sequence[str] | None = None
+) -> dict[str, list[float] | None]:
+    """95% bootstrap intervals of every metric but the AUC.
+
+    Rows of one speaker are alike, so speakers are resampled. A handful of speakers can agree by luck,
+    so rows are resampled too, and the interval covers both.
+    """
+    random = np.random.default_rng(0)
+    outcomes = _outcomes(labels, p_deceptive)
+    shares = np.bincount(outcomes, minlength=4) / len(outcomes)
+    draws = [_from_counts(random.multinomial(len(outcomes), shares, _RESAMPLES))]
+    if speakers is not None:
+        names, speaker = np.unique(np.asarray(speakers), return_inverse=True)
+        counts = np.bincount(4 * speaker + outcomes, minlength=4 * len(names)).reshape(-1, 4)
+        totals = [counts[random.integers(len(names), size=len(names))].sum(0) for _ in range(_RESAMPLES)]
+        draws.append(_from_counts(np.array(totals)))
+
+    def span(name: str) -> list[float] | None:
+        ends = [np.nanquantile(d[name], [0.025, 0.975]) for d in draws if not np.isnan(d[name]).all()]
+        return [float(np.min(ends)), float(np.max(ends))] if ends else None
+
+    return {name: span(name) for name in draws[0]}
+
+
+def _outcomes(labels: np.ndarray, p_deceptive: np.ndarray) -> np.ndarray:
+    """0 true negative, 1 false positive, 2 false negative, 3 true positive."""
+    return 2 * np.asarray(labels, np.int64) + decide(p_deceptive)
+
+
+def _from_counts(counts: np.ndarray) -> dict[str, np.ndarray]:
+    """[..., 4] counts of outcomes to metrics, NaN where undefined."""
+    tn, fp, fn, tp = np.moveaxis(counts.astype(np.float64), -1, 0)
+    with np.errstate(invalid="ignore"):
+        recall, f1 = tp / (tp + fn), 2 * tp / (2 * tp + fp + fn)
+        return {
+            "accuracy": (tp + tn) / (tp + tn + fp + fn),
+            "uar": (recall + tn / (tn + fp)) / 2,
+            "macro_f1": (f1 + 2 * tn / (2 * tn + fp + fn)) / 2,
+            "precision": tp / (tp + fp),
+            "recall": recall,
+            "f1": f1,
+        }
+
+
+def _auc(labels: np.ndarray, p_deceptive: np.ndarray) -> np.ndarray:
+    """The share of deceptive-truthful pairs in the right order; ties count half."""
+    truthful, deceptive = np.sort(p_deceptive[labels == 0]), p_deceptive[labels == 1]
+    wins = np.searchsorted(truthful, deceptive, "left") + np.searchsorted(truthful, deceptive, "right")
+    return np.asarray(wins.mean() / (2 * len(truthful)) if len(truthful) and len(deceptive) else np.nan)

@@ -1,0 +1,46 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jaxdecept.engine.examples import Examples
+from jaxdecept.engine.grouping import deal, even_out, into_batches
+from jaxdecept.engine.packing import Packer
+
+WINDOWS = st.lists(st.lists(st.integers(1, 300), min_size=1, max_size=3), min_size=1, max_size=40)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(WINDOWS, st.integers(1, 12), st.integers(1, 4))
+def test_every_window_is_packed_once_whole_and_under_its_row(lengths, size, hands):
+    sequences = [[1 + 1000 * row + np.arange(n) for n in windows] for row, windows in enumerate(lengths)]
+    examples, found = Examples(sequences=sequences), {}
+    packer = Packer(examples, max(size / hands, 1))
+    for rows in even_out(into_batches(np.arange(len(lengths)), size), examples.lengths):
+        shards = deal(rows, examples.lengths, hands)
+        batch = packer.pack(shards)
+        assert np.ptp(batch.real.sum(1)) <= 1
+        for slots, values, segments in zip(shards, *batch.sequence, strict=True):
+            assert not values[segments == 0].any()
+            for segment in np.unique(segments[segments > 0]):
+                lanes, steps = np.nonzero(segments == segment)
+                assert len(set(lanes)) == 1
+                assert np.ptp(steps) + 1 == len(steps)
+                window, slot = divmod(segment - 1, len(slots))
+                assert (slots[slot], window) not in found
+                found[slots[slot], window] = values[lanes, steps].tolist()
+    assert found == {(r, w): x.tolist() for r, windows in enumerate(sequences) for w, x in enumerate(windows)}
+
+
+def test_even_batches_waste_little_and_stay_mixed():
+    random = np.random.default_rng(0)
+    lengths = random.lognormal(5.05, 0.55, 1600).clip(20, 512).astype(int)
+    examples = Examples(sequences=[[np.ones(n, np.int32)] for n in lengths])
+    batches = even_out(into_batches(random.permutation(1600), 8), lengths)
+    packer = Packer(examples, 8)
+    assert lengths.sum() / sum(packer.pack(rows).sequence.values.size for rows in batches) > 0.85
+    assert lengths[batches].std(1).mean() > 0.8 * lengths.std()
+
+
+def test_one_huge_row_does_not_widen_every_lane():
+    examples = Examples(sequences=[[np.ones(n, np.int32)] for n in [100_000] + [10] * 9_999])
+    assert Packer(examples, 64).pack(np.arange(64)).sequence.values.size < 150_000
