@@ -1,2 +1,15 @@
+from . import data as data
+from . import errors as errors
 from . import features as features
+from . import metrics as metrics
+from . import models as models
 from . import nn as nn
+from .batch import Batch as Batch
+from .classifiers.config import Config as Config
+from .classifiers.config import read_config as read_config
+from .data import Clip as Clip
+from .data import Corpus as Corpus
+from .data import read_corpus as read_corpus
+from .experiments.evaluation import evaluate as evaluate
+from .experiments.run import load as load
+from .experiments.run import train as train

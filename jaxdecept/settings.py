@@ -27,11 +27,16 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
 
 
-def build(kind: type[Settings], table: Any, *, prefix: str = "") -> Settings:
-    """Fill the dataclass `kind` from a table. `prefix` is the table's dotted name, for messages."""
+def build(
+    kind: type[Settings], table: Any, *, prefix: str = "", hints: Mapping[str, type] | None = None
+) -> Settings:
+    """Fill the dataclass `kind` from a table.
+
+    `prefix` is the table's dotted name, for messages. `hints` narrows the types of fields.
+    """
     if not isinstance(table, Mapping):
         raise ConfigError(f"'{prefix.rstrip('.')}' must be a table of settings, not {table!r}.")
-    hints = get_type_hints(kind, include_extras=True)
+    hints = {**get_type_hints(kind, include_extras=True), **(hints or {})}
     known = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
     for key in table:
         if key not in known:

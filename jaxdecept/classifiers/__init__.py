@@ -1,0 +1,1 @@
+"""Whole classifiers: a corpus in, probabilities out."""

@@ -1,0 +1,145 @@
+"""A Flax network with the features that feed it."""
+
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+import safetensors.numpy
+
+from jaxdecept.classifiers.config import Config
+from jaxdecept.data import Corpus
+from jaxdecept.devices import Devices, compute_dtype
+from jaxdecept.engine.examples import Examples
+from jaxdecept.engine.packing import Packer
+from jaxdecept.engine.predict import Predictor, probabilities
+from jaxdecept.engine.schedule import best_epoch
+from jaxdecept.engine.weights import Weights, flat, nested
+from jaxdecept.files import replacing
+from jaxdecept.models.classifier import Hybrid, SingleBranch
+
+if TYPE_CHECKING:
+    from jaxdecept.engine.checkpoint import Checkpoints
+    from jaxdecept.engine.loop import Trainer
+
+_ROWS_AT_ONCE = 8192  # prediction holds the features of no more rows than this
+_HEADS = "main", "auxiliary"
+_WEIGHTS_FILE = "weights.safetensors"
+
+
+class NeuralClassifier:
+    """After `fit` or `restore`, `module` and `variables` are the pure parts, scalers included."""
+
+    module: nn.Module
+    variables: dict[str, Any]
+
+    def __init__(self, config: Config, devices: Devices | None = None) -> None:
+        self.config = config
+        self.devices = devices or Devices(config.train.parallel)
+        self.streams = config.model.streams(config.features)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(stream.column for stream in self.streams.values())
+
+    def fit(self, train: Corpus, validation: Corpus, *, scratch: Path | None = None) -> dict[str, Any]:
+        from jaxdecept.engine.checkpoint import Checkpoints  # slow to import, and not needed to predict
+
+        self.fit_streams(train)
+        examples = self.encode(train, training=True)
+        held_out = self.encode(validation, training=True) if len(validation) else None
+        self.initialise(examples)
+        seconds = self.config.train.checkpoint_seconds
+        with closing(Checkpoints(scratch, seconds=seconds)) if scratch else nullcontext() as checkpoints:
+            trainer = self.trainer(examples, held_out, checkpoints)
+            self.variables = self.devices.replicate(nested(trainer.run()))
+        history = trainer.progress.history
+        return {"best_epoch": best_epoch(self.config.train, history), "history": history}
+
+    def fit_streams(self, train: Corpus) -> None:
+        """The first step of `fit`: vocabularies, and the module whose sizes follow from them."""
+        for stream in self.streams.values():
+            stream.fit(train)
+        self._build()
+
+    def initialise(self, train: Examples) -> None:
+        """The second step of `fit`: scalers, and pretrained or random weights."""
+        pretrained: Weights = {}
+        self._frozen: Weights = {}
+        for name, stream in self.streams.items():
+            loaded = stream.pretrained()
+            pretrained |= _in_branch(name, loaded)
+            self._frozen |= _in_branch(name, {path: None for path in loaded if stream.is_frozen(path)})
+        self._pretrained = set(pretrained)
+        sample = Packer(train, 1).pack(np.argmin(train.lengths)[None])
+
+        def draw(key: jax.Array) -> Weights:
+            weights = flat(self.module.init(key, sample))
+            return {path: x for path, x in weights.items() if path not in self._pretrained}
+
+        weights = jax.device_get(jax.jit(draw)(jax.random.key(self.config.seed)))
+        for name, stream in self.streams.items():
+            weights |= _in_branch(name, stream.initialise(_of_branch(name, weights), train))
+        self.variables = self.devices.replicate(nested(weights, pretrained))
+
+    def trainer(
+        self, train: Examples, validation: Examples | None = None, checkpoints: "Checkpoints | None" = None
+    ) -> "Trainer":
+        """The third step of `fit`: a loop that starts from the present variables."""
+        from jaxdecept.engine.loop import Trainer
+
+        return Trainer(
+            self._predictor, jax.device_get(flat(self.variables)), self.config.train, train, validation,
+            seed=self.config.seed, frozen=self._frozen, pretrained=self._pretrained, checkpoints=checkpoints,
+        )  # fmt: skip
+
+    def encode(self, corpus: Corpus, *, training: bool = False) -> Examples:
+        """The corpus as the network reads it."""
+        inputs = {s.field: s.encode(corpus, training=training) for s in self.streams.values()}
+        return Examples(**inputs, labels=corpus.labels if training else None)
+
+    def predict_proba(self, corpus: Corpus) -> np.ndarray:
+        """[N] the probability that each row is deceptive."""
+        return self.predict_heads(corpus)["main"]
+
+    def predict_heads(self, corpus: Corpus) -> dict[str, np.ndarray]:
+        corpus.require(*self.columns, purpose="this model")
+        if not len(corpus):
+            return {"main": np.zeros(0)}
+        chunks = np.array_split(np.arange(len(corpus)), -(-len(corpus) // _ROWS_AT_ONCE))
+        p = np.concatenate([self.predict_examples(self.encode(corpus.take(rows))) for rows in chunks])
+        return dict(zip(_HEADS, p.T, strict=False))
+
+    def predict_examples(self, examples: Examples) -> np.ndarray:
+        """[N, heads] probabilities of deceptive, from what `encode` gave."""
+        return probabilities(self._predictor.logits(self.variables, examples))
+
+    def save(self, folder: Path) -> None:
+        for stream in self.streams.values():
+            stream.save(folder)
+        weights = {path: np.ascontiguousarray(x) for path, x in flat(self.variables).items()}
+        with replacing(folder / _WEIGHTS_FILE) as scratch:
+            safetensors.numpy.save_file(weights, scratch)
+
+    def restore(self, folder: Path) -> None:
+        for stream in self.streams.values():
+            stream.restore(folder)
+        self._build()
+        self.variables = self.devices.replicate(nested(safetensors.numpy.load_file(folder / _WEIGHTS_FILE)))
+
+    def _build(self) -> None:
+        dtype = compute_dtype(self.config.train.precision)
+        branches: dict[str, Any] = {name: stream.branch(dtype) for name, stream in self.streams.items()}
+        self.module = SingleBranch(**branches) if len(branches) == 1 else Hybrid(**branches)
+        self._predictor = Predictor(self.module, self.devices)
+
+
+def _in_branch(name: str, weights: Weights) -> Weights:
+    """Paths within a branch to paths within the network."""
+    return {path.replace("/", f"/{name}/", 1): x for path, x in weights.items()}
+
+
+def _of_branch(name: str, weights: Weights) -> Weights:
+    return {path.replace(f"/{name}/", "/", 1): x for path, x in weights.items() if path.split("/")[1] == name}

@@ -1,0 +1,1 @@
+"""Runs, from a config and a corpus to a folder of results."""

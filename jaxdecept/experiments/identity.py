@@ -1,0 +1,55 @@
+"""Telling whether data and config are those of an earlier run."""
+
+import dataclasses
+from collections.abc import Collection
+
+from flax.traverse_util import flatten_dict
+
+from jaxdecept.classifiers.config import Config
+from jaxdecept.data import Corpus, Split
+from jaxdecept.experiments.run_folder import Row
+
+_HARMLESS = "train.checkpoint_seconds", "features.cache"  # they change no result
+_MOST_LISTED = 5
+
+
+def contents(corpus: Corpus, columns: Collection[str]) -> list[str]:
+    """A fingerprint of what a model that reads `columns` sees of each row."""
+    texts, clips = corpus.texts if "text" in columns else None, corpus.clips if "audio" in columns else None
+    return dataclasses.replace(corpus, texts=texts, clips=clips).fingerprints()
+
+
+def describe_rows(corpus: Corpus, split: Split, columns: Collection[str]) -> list[Row]:
+    assert corpus.labels is not None
+    parts = {row: name for name in ("train", "validation", "test") for row in getattr(split, name).tolist()}
+    speakers = corpus.speakers or [None] * len(corpus)
+    facts = zip(corpus.ids, contents(corpus, columns), corpus.labels.tolist(), speakers, strict=True)
+    return [Row(*known, parts.get(index, "unused")) for index, known in enumerate(facts)]
+
+
+def config_changes(before: Config, now: Config) -> list[str]:
+    old, new = (flatten_dict(dataclasses.asdict(config), sep=".") for config in (before, now))
+    changed = [key for key in old | new if old.get(key) != new.get(key) and key not in _HARMLESS]
+    return _shortened([f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed])
+
+
+def data_changes(before: list[Row], now: list[Row]) -> list[str]:
+    if before == now:
+        return []
+    old, new = ({row.id: row for row in rows} for rows in (before, now))
+    changes = [f"row '{name}' is gone" for name in old if name not in new]
+    changes += [f"row '{name}' is new" for name in new if name not in old]
+    # A split moves with any other change, so it is named only when nothing else explains it.
+    for field in "content", "label", "speaker":
+        edited = (
+            name for name in old if name in new and getattr(old[name], field) != getattr(new[name], field)
+        )
+        changes += [f"the {field} of row '{name}' has changed" for name in edited]
+    if not changes:
+        changes = ["the rows are in another order" if list(old) != list(new) else "the split has changed"]
+    return _shortened(changes)
+
+
+def _shortened(changes: list[str]) -> list[str]:
+    more = len(changes) - _MOST_LISTED
+    return [*changes[:_MOST_LISTED], f"and {more} more"] if more > 0 else changes

@@ -1,0 +1,127 @@
+"""The files of a run, and the rules for writing into its folder."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import xxhash
+
+from jaxdecept.classifiers.config import Config, read_config
+from jaxdecept.errors import RunError
+from jaxdecept.files import write_text
+
+FORMAT = 1
+_PACKAGES = "jaxdecept", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "soxr"
+
+
+class Row(NamedTuple):
+    """What a run remembers of each row of its data."""
+
+    id: str
+    content: str  # a fingerprint of the columns that the model reads
+    label: int
+    speaker: str | None
+    split: str  # "train", "validation", "test" or "unused"
+
+
+class RunFolder:
+    """`run.json` is written first and marks the folder as a run; `metrics.json`, last, marks it finished."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.checkpoints = self.path / "checkpoints"
+        self.model = self.path / "model"
+        self.splits = self.path / "splits.csv"
+        self.predictions = self.path / "predictions.csv"
+        self._record = self.path / "run.json"
+        self._config = self.path / "config.toml"
+        self._rows = self.path / "rows.json"
+        self._metrics = self.path / "metrics.json"
+        self._lock = self.path / ".lock"
+
+    @property
+    def is_finished(self) -> bool:
+        return self._record.is_file() and self._metrics.is_file()
+
+    @property
+    def has_training(self) -> bool:
+        """Whether starting afresh would lose anything."""
+        return self.is_finished or (self._record.is_file() and any(self.checkpoints.glob("*/")))
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder against other processes. It must be new, empty or a run."""
+        if self.path.is_file():
+            raise RunError(f"{self.path} is a file. Give --out a folder.")
+        if not self._record.is_file() and any(self.path.glob("[!.]*")):
+            raise RunError(f"{self.path} holds other files and is not a run. Give --out a new folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self._lock).acquire(blocking=False)
+        except filelock.Timeout:
+            raise RunError(
+                f"Another process is training in {self.path}. Give --out another folder."
+            ) from None
+        with held:
+            yield
+
+    def start(self, config: Config, rows: list[Row], source: str) -> None:
+        """Drop what an earlier run wrote here, and describe the new one."""
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        self._metrics.unlink(missing_ok=True)
+        self.predictions.unlink(missing_ok=True)
+        shutil.rmtree(self.model, ignore_errors=True)
+        record = {
+            "format": FORMAT,
+            "data": source,
+            "config_fingerprint": xxhash.xxh3_128_hexdigest(config.to_toml().encode()),
+            "packages": {name: _version(name) for name in _PACKAGES},
+        }
+        write_text(self._record, json.dumps(record, indent=2))
+        write_text(self._config, config.to_toml())
+        write_text(self._rows, json.dumps(rows))
+
+    def finish(self, metrics: dict[str, Any]) -> None:
+        write_text(self._metrics, json.dumps(metrics, indent=2, allow_nan=False))
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    def read_config(self) -> Config:
+        if not self._record.is_file():
+            raise RunError(f"{self.path} is not a run: it has no run.json. Give the --out folder of train.")
+        with self.reading():
+            version = json.loads(self._record.read_bytes())["format"]
+            if version > FORMAT:
+                raise RunError(
+                    f"{self.path} has format {version}, and this jaxdecept reads up to {FORMAT}. Upgrade it."
+                )
+            return read_config(self._config)
+
+    def read_rows(self) -> list[Row]:
+        with self.reading():
+            return [Row(*row) for row in json.loads(self._rows.read_bytes())]
+
+    def read_metrics(self) -> dict[str, Any]:
+        with self.reading():
+            return json.loads(self._metrics.read_bytes())
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Report a failure to read the run's files as damage."""
+        try:
+            yield
+        except RunError:
+            raise
+        except Exception as error:  # each file's parser has its own errors
+            raise RunError(
+                f"The run {self.path} is damaged ({error}). Restore it from a copy, or train it again "
+                "with --overwrite."
+            ) from error
+
+
+def _version(package: str) -> str | None:
+    return next((found.version for found in metadata.distributions(name=package)), None)
