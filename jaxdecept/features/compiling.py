@@ -6,10 +6,11 @@ from typing import Any
 
 import jax
 
-# Every core already has a block of its own, so sharing out each small loop as well only costs wake-ups.
 _CPU_OPTIONS: dict[str, Any] = {
+    # Every core already has a block of its own, so sharing out each small loop as well only costs wake-ups.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 1,  # these loops run as fast, and compile much sooner
 }
 
 
