@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -22,7 +22,7 @@ from jaxdecept.errors import DataError
 _MAX_THREADS = 8
 _FILES_PER_JOB = 128
 _SAMPLES_PER_HANDOVER = 1 << 20
-_FILE_END = 1 << 62
+_FOREVER = 1e9  # seconds
 
 Decoded = tuple[int, np.ndarray]
 Problems = dict[int, str]  # by index into the clips
@@ -49,7 +49,7 @@ def read_clips(clips: Sequence[Clip]) -> Iterator[Decoded]:
     """
     problems: Problems = {}
     files = _by_file(clips, problems)
-    threads = min(os.cpu_count() or 1, _MAX_THREADS)
+    threads = _thread_count([clips[indices[0]].path for indices in files[:: len(files) // 8 + 1]])
     size = max(1, min(_FILES_PER_JOB, len(files) // (4 * threads)))
     jobs = (_read_files(clips, files[at : at + size], problems) for at in range(0, len(files), size))
     with ThreadPoolExecutor(threads) as pool:
@@ -96,8 +96,8 @@ def survey_clips(clips: Sequence[Clip]) -> tuple[np.ndarray, Problems]:
 
 
 def _span(clip: Clip) -> tuple[int, int]:
-    last = _FILE_END if clip.end is None else round(clip.end * SAMPLE_RATE)
-    return round((clip.start or 0) * SAMPLE_RATE), last
+    start, end = min(clip.start or 0, _FOREVER), min(clip.end or _FOREVER, _FOREVER)
+    return round(start * SAMPLE_RATE), round(end * SAMPLE_RATE)
 
 
 def _by_file(clips: Sequence[Clip], problems: Problems) -> list[list[int]]:
@@ -132,6 +132,14 @@ def _digest(path: Path) -> bytes:
     return digest.digest()
 
 
+def _thread_count(sample: list[Path]) -> int:
+    """Plain WAV files need no decoding, and more threads than one would only fight over the GIL."""
+    with suppress(OSError, ValueError):
+        if all(decoding.read_plain_wav(path) is not None for path in sample):
+            return 1
+    return min(os.cpu_count() or 1, _MAX_THREADS)
+
+
 def _read_files(clips: Sequence[Clip], files: list[list[int]], problems: Problems) -> Iterator[list[Decoded]]:
     handover: list[Decoded] = []
     held = 0
@@ -154,6 +162,7 @@ def _read_file(clips: Sequence[Clip], indices: list[int], problems: Problems) ->
     path = clips[indices[0]].path
     plain = decoding.read_plain_wav(path)
     spans = [(*_span(clips[index]), index) for index in indices]
+    finish: Callable[[np.ndarray], np.ndarray]
     if plain is None:
         cuts, finish = _cut_stream(path, spans), decoding.within_full_scale
     else:

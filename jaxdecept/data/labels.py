@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from jaxdecept.data.tables import Table, name_key
+from jaxdecept.data.tables import Table, name_key, tidy
 from jaxdecept.errors import DataError
 
 _DECEPTIVE = ("deceptive", "deception", "lie", "lies", "lying", "d")
@@ -33,15 +33,15 @@ def parse_labels(table: Table, column: int, deceptive: str | None) -> np.ndarray
         if value not in meanings:
             table.refuse(
                 cells.index(cell),
-                f"it is not clear whether '{cell.strip()[:30]}' in column '{name}' means deceptive or truthful. "
-                f"The labels are {found}. Correct the row, or name the deceptive label with "
+                f"it is not clear whether '{tidy(cell)[:30]}' in column '{name}' means deceptive or "
+                f"truthful. The labels are {found}. Correct the row, or name the deceptive label with "
                 "--deceptive VALUE; every other label then counts as truthful.",
             )
     return np.array([meanings[values[cell]] for cell in cells])
 
 
 def _plain(cell: str) -> str:
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell.strip().casefold())
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", tidy(cell).casefold())
 
 
 def _meanings(column: str, values: list[str]) -> dict[str, int]:

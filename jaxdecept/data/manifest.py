@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from jaxdecept.data.audio import Clip
 from jaxdecept.data.corpus import Corpus
 from jaxdecept.data.labels import LABEL_FOR_YES, parse_labels
-from jaxdecept.data.tables import Table, name_key
+from jaxdecept.data.tables import Table, name_key, tidy
 from jaxdecept.errors import DataError
 from jaxdecept.settings import suggest
 
@@ -17,7 +17,10 @@ COLUMNS = ("id", "text", "audio", "start", "end", "label", "speaker", "split", "
 _NEVER_BLANK = ("id", "audio", "label", "split", "fold")
 _PART_NAMES = {"training": "train", "testing": "test"}
 _PART_NAMES |= dict.fromkeys(("dev", "devel", "development", "val", "valid"), "validation")
+_CLEANERS: dict[str, Callable[[str], str]] = {"text": str, "id": str.strip, "audio": str.strip}
 _MAX_PATH = 4096
+_THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.' ])\d{3})+(?!\1)[.,]\d+")  # 1,200.25 or 1.200,25 or 1 200,25
 
 
 def corpus_from_table(
@@ -29,10 +32,9 @@ def corpus_from_table(
     at = _locate(table, columns)
     cells: dict[str, Sequence[str]] = {}
     for name, position in at.items():
-        column = table.columns[position]
-        stripped = column if name == "text" else [cell.strip() for cell in column]
-        if name == "text" or any(stripped):  # A column left wholly blank is no column.
-            cells[name] = stripped
+        column = list(map(_CLEANERS.get(name, tidy), table.columns[position]))
+        if name == "text" or any(column):  # A column left wholly blank is no column.
+            cells[name] = column
     if "text" not in cells and "audio" not in cells:
         raise DataError(
             f"{table.source} has no 'text' column and no 'audio' column with anything in it. Its header is: "
@@ -101,15 +103,18 @@ def _clips(table: Table, cells: Mapping[str, Sequence[str]], folder: Path) -> li
 
 def _seconds(table: Table, name: str, cells: Sequence[str]) -> list[float | None]:
     """Times with a decimal point or a decimal comma; None where a cell is blank."""
-    with_points = any("." in cell for cell in cells)
+    unclear = [index for index, cell in enumerate(cells) if _THOUSANDS_OR_DECIMAL.fullmatch(cell)]
+    unsettled = len(unclear) == sum("," in cell for cell in cells)
+    if unclear and unsettled and (table.comma_separated or any("." in cell for cell in cells)):
+        cell = cells[unclear[0]]
+        table.refuse(
+            unclear[0], f"the {name} '{cell}' may be thousands or a decimal. Write it without a comma."
+        )
     times: list[float | None] = []
     for index, cell in enumerate(cells):
-        if with_points and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-            table.refuse(
-                index, f"the {name} '{cell}' may be thousands or a decimal. Write it without a comma."
-            )
+        number = cell.replace(grouped[1], "") if (grouped := _GROUPED.fullmatch(cell)) else cell
         try:
-            time = float(cell.replace(",", ".")) if cell else None
+            time = float(number.replace(",", ".")) if cell else None
         except ValueError:
             time = math.nan
         if time is not None and not math.isfinite(time):

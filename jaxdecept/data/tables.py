@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -18,6 +19,7 @@ FORMATS = "CSV, TSV, JSON Lines or Parquet"
 
 # Left to choose among all code pages, detectors misread small Windows-1252 files.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_DELIMITERS = "\t;,|"  # in order of preference: names hold commas more often than semicolons
 _HEADER_WITHIN = 20  # lines
 _ONE_COLUMN = "\x1f"  # a delimiter that no text holds
 
@@ -30,6 +32,7 @@ class Table:
     names: Sequence[str]
     columns: Sequence[Sequence[str]]
     row_numbers: Sequence[int]
+    comma_separated: bool = False
 
     def refuse(self, index: int, problem: str) -> NoReturn:
         raise DataError(f"{self.source}, row {self.row_numbers[index]}: {problem}")
@@ -63,9 +66,14 @@ def decode(data: bytes, source: str) -> str:
         raise DataError(f"{source} is damaged or mixes encodings ({error}). Save it as UTF-8.") from error
 
 
+def tidy(cell: str) -> str:
+    """A name, label or number in plain characters, with single spaces."""
+    return " ".join(unicodedata.normalize("NFKC", cell).split())
+
+
 def name_key(name: str) -> str:
     """A column's name without the differences that people do not mean."""
-    return re.sub(r"[\s_\-\ufeff]+", "_", name.casefold()).strip("_")
+    return re.sub(r"[\s_\-\ufeff]+", "_", tidy(name).casefold()).strip("_")
 
 
 def is_clutter(name: str) -> bool:
@@ -82,35 +90,48 @@ def _read_delimited(text: str, source: str, expected: set[str]) -> Table:
     needed = 1 + max((at for at, name in enumerate(names) if name_key(name) in expected), default=0)
     rows, numbers = [], []
     for number, cells in enumerate(records, start=top + 2):
-        blank = not "".join(cells).strip()
-        # In a table of one column, a pair of quotes is an empty text; elsewhere joined files repeat the header.
-        if (blank and cells != [""]) if len(names) == 1 else (blank or cells == header):
+        if _is_filler(cells, header):
             continue
         if len(cells) < needed or "".join(cells[len(names) :]).strip():
             raise DataError(
-                f"{source}, row {number}: found {len(cells)} cells, but the header has {len(names)}. Complete "
-                f"or remove the row, and put double quotes around a text that holds {delimiter!r} or a line break."
+                f"{source}, row {number}: found {len(cells)} cells, but the header has {len(names)}. "
+                "Complete or remove the row, and put double quotes around a text "
+                f"that holds {delimiter!r} or a line break."
             )
         rows.append(cells + [""] * (len(names) - len(cells)))
         numbers.append(number)
-    return Table(source, names, [[unguard(row[at]) for row in rows] for at in range(len(names))], numbers)
+    columns = [[unguard(row[at]) for row in rows] for at in range(len(names))]
+    return Table(source, names, columns, numbers, comma_separated=delimiter == ",")
+
+
+def _is_filler(cells: list[str], header: list[str]) -> bool:
+    blank = not "".join(cells).strip()
+    if len(header) == 1:
+        return blank and cells != [""]  # A lone pair of quotes is an empty text.
+    return blank or cells == header  # Files joined end to end repeat their header.
 
 
 def _find_header(lines: Sequence[str], expected: set[str]) -> tuple[int, str]:
     """The header's index and its delimiter. Only it is sniffed: texts are full of commas and quotes."""
-    import clevercsv
-
     best, found = -1, (0, _ONE_COLUMN)
     for index, line in islice(((at, line) for at, line in enumerate(lines) if line.strip()), _HEADER_WITHIN):
         sample = line[:2000].rstrip("\n")
-        if best >= 0 and sum(name in name_key(sample) for name in expected) <= best:
+        if sum(name in name_key(sample) for name in expected) <= best:
             continue
-        dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
-        delimiter = (dialect and dialect.delimiter) or _ONE_COLUMN
+        delimiter = _sniff(sample)
         cells = next(csv.reader([sample], delimiter=delimiter, skipinitialspace=True), [])
         if (known := len(expected.intersection(map(name_key, cells)))) > best:
             best, found = known, (index, delimiter)
     return found
+
+
+def _sniff(header: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    try:
+        return sniffer.sniff(header, _DELIMITERS).delimiter
+    except csv.Error:  # how it says that there is no delimiter
+        return _ONE_COLUMN
 
 
 def _parse(lines: Sequence[str], delimiter: str, source: str, top: int) -> list[list[str]]:

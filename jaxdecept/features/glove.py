@@ -27,7 +27,7 @@ Lines = Iterator[tuple[int, bytes]]
 def read_glove(source: str | Path, words: Sequence[str], *, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     """Vectors [len(words), dimensions], zero for words that the file lacks, and a mask of those found.
 
-    `source` is a text file, a zip of them, or "twitter", which downloads 1.5 GB once.
+    `source` is a text file, a zip of them, or "twitter", a large download made once.
     """
     if source == "twitter":
         if dimensions not in _TWITTER_DIMENSIONS:
