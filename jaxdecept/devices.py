@@ -22,6 +22,10 @@ def on_accelerator() -> bool:
     return jax.default_backend() != "cpu"
 
 
+def describe() -> str:
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+
+
 def compute_dtype(precision: Precision) -> DTypeLike:
     if precision == "auto":
         return jnp.bfloat16 if on_accelerator() else jnp.float32

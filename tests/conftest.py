@@ -2,7 +2,6 @@
 
 import csv
 import importlib
-import json
 import os
 from pathlib import Path
 
@@ -64,7 +63,8 @@ def small_manifest(tmp_path_factory):
     with path.open(newline="") as file:
         rows = list(csv.DictReader(file))
     for number, row in enumerate(rows):  # clips so short would have one word each
-        row["text"] = " ".join([row["text"]] * (1 + number % 9) + [f"w{number // 2}", f"v{number % 7}"])
+        marks = ["x" * (1 + number // 2), "z" * (1 + number % 7)]  # the first belongs to one speaker
+        row["text"] = " ".join([row["text"]] * (1 + number % 9) + marks)
     with path.open("w", newline="") as file:
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
@@ -82,35 +82,8 @@ def small_corpus(small_manifest):
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory, small_corpus):
     """A random two-layer BERT checkpoint without dropout that knows the small corpus's words."""
-    from safetensors.numpy import save_file
+    from jaxdecept.bench.random_encoder import write_random_encoder
 
-    folder, width, inner = tmp_path_factory.mktemp("encoder"), 16, 32
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(" ".join(small_corpus.texts).split()))]
-    (folder / "vocab.txt").write_text("\n".join(words))
-    config = {
-        "model_type": "bert",
-        "vocab_size": len(words),
-        "hidden_size": width,
-        "intermediate_size": inner,
-    }
-    config |= {"num_hidden_layers": 2, "num_attention_heads": 2, "max_position_embeddings": 32}
-    config |= {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
-    (folder / "config.json").write_text(json.dumps(config))
-
-    tables = {"word": len(words), "position": 32, "token_type": 2}
-    shapes = {f"embeddings.{name}_embeddings": (rows, width) for name, rows in tables.items()}
-    shapes["embeddings.LayerNorm"] = (width,)
-    layer = {
-        f"attention.{name}": (width, width)
-        for name in ("self.query", "self.key", "self.value", "output.dense")
-    }
-    layer |= {"intermediate.dense": (inner, width), "output.dense": (width, inner)}
-    layer |= {"attention.output.LayerNorm": (width,), "output.LayerNorm": (width,)}
-    shapes |= {f"encoder.layer.{i}.{name}": shape for i in range(2) for name, shape in layer.items()}
-    random = np.random.default_rng(0)
-    weights = {f"{name}.weight": random.normal("Norm" in name, 0.2, shape) for name, shape in shapes.items()}
-    weights |= {
-        f"{name}.bias": np.zeros(shape[0]) for name, shape in shapes.items() if "_embeddings" not in name
-    }
-    save_file({name: x.astype(np.float32) for name, x in weights.items()}, folder / "model.safetensors")
-    return folder
+    words = sorted(set(" ".join(small_corpus.texts).split()))
+    sizes = {"layers": 2, "width": 16, "heads": 2, "positions": 32}
+    return write_random_encoder(tmp_path_factory.mktemp("encoder"), words, dropout=0.0, **sizes)

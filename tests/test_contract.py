@@ -78,7 +78,7 @@ def test_a_prediction_does_not_depend_on_packing_or_other_rows(model, small_corp
     inputs = {} if examples.acoustic is None else {"acoustic": examples.acoustic[[row]]}
     if examples.sequences is not None:
         (sequence,) = examples.sequences[row]
-        inputs |= {"sequences": np.concatenate([sequence, sequence + 1])[None], "lengths": [len(sequence)]}
+        inputs |= {"sequences": np.concatenate([sequence, sequence[::-1]])[None], "lengths": [len(sequence)]}
     alone = jax.jit(model.module.apply)(model.variables, Batch.from_padded(**inputs)).main
     np.testing.assert_allclose(probabilities(np.asarray(alone)), together[[row]], atol=1e-5)
 

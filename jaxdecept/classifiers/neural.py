@@ -73,7 +73,7 @@ class NeuralClassifier:
             pretrained |= _in_branch(name, loaded)
             self._frozen |= _in_branch(name, {path: None for path in loaded if stream.is_frozen(path)})
         self._pretrained = set(pretrained)
-        sample = Packer(train, 1).pack(np.argmin(train.lengths)[None])
+        sample = Packer(train, 1).pack(train.lengths.argmin(0, keepdims=True))
 
         def draw(key: jax.Array) -> Weights:
             weights = flat(self.module.init(key, sample))

@@ -5,10 +5,10 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from jaxdecept.cli import evaluate, features, inspect, predict, train
+from jaxdecept.cli import bench, evaluate, features, inspect, predict, train
 from jaxdecept.errors import JaxdeceptError
 
-_COMMANDS = train, predict, evaluate, inspect, features
+_COMMANDS = train, predict, evaluate, inspect, features, bench
 _INTERRUPTED = 130
 
 

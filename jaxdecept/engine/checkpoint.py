@@ -46,7 +46,7 @@ class Checkpoints:
         leaves, structure = jax.tree.flatten(like)
         items = ocp.args.Composite(arrays=ocp.args.StandardRestore(leaves), progress=ocp.args.JsonRestore())
         restored = self._manager.restore(self.step, args=items)
-        return structure.unflatten(restored["arrays"]), Progress(**restored["progress"])
+        return jax.tree.unflatten(structure, restored["arrays"]), Progress(**restored["progress"])
 
     def close(self) -> None:
         self._manager.close()

@@ -33,7 +33,7 @@ def even_out(batches: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def deal(rows: np.ndarray, lengths: np.ndarray, hands: int) -> np.ndarray:
-    """Deal rows [B] into [hands, ceil(B / hands)], longest first and to and fro, so that hands weigh alike."""
+    """Deal rows [B] into [hands, ceil(B / hands)], longest first and to and fro, so hands weigh alike."""
     if hands == 1:
         return rows[None]
     by_length = rows[np.argsort(np.where(rows < 0, 1, -lengths[rows]), kind="stable")]

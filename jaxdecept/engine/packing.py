@@ -85,7 +85,7 @@ class Packer:
 
 
 def _best_fit(lengths: list[int], lanes: int, steps: int) -> list[int] | None:
-    """Each window's start in the flattened lanes, longest first into the tightest gap; None if one is left."""
+    """Each window's start in the flattened lanes, longest first into the tightest gap; or None."""
     gaps = [(steps, lane * steps) for lane in range(lanes)]  # size and start, kept sorted
     starts = [0] * len(lengths)
     for window in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):

@@ -13,6 +13,8 @@ from jaxdecept.devices import AXIS, Devices, on_accelerator
 from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.grouping import deal, even_out, into_batches
 from jaxdecept.engine.packing import SLACK, Packer, round_up
+from jaxdecept.engine.weights import flat
+from jaxdecept.nn.lstm import PROJECTIONS
 
 _MOST_ROWS, _MOST_STEPS = 512, 4096  # per CPU device and batch; more would only fall out of the cache
 _ACCELERATOR_FACTOR = 16
@@ -24,6 +26,10 @@ def probabilities(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, logits[..., 0].astype(np.float64) - logits[..., 1]))
 
 
+def _vocabulary_size(variables: Any) -> int:
+    return sum(len(x) for path, x in flat(variables).items() if path.endswith("/embedding"))
+
+
 class Predictor:
     """Holds the compiled forward pass of a module."""
 
@@ -33,7 +39,11 @@ class Predictor:
             heads = jax.numpy.stack([head for head in logits if head is not None], axis=1)
             return jax.lax.all_gather(heads, AXIS)
 
+        def project(variables: Any, _: None, batch: Batch) -> Any:
+            return module.apply(variables, batch, mutable=[PROJECTIONS])[1]
+
         self.module, self.devices = module, devices
+        self._project = devices.spread(project)
         self._forward = devices.spread(forward)
 
     def logits(self, variables: Any, examples: Examples) -> np.ndarray:
@@ -44,15 +54,16 @@ class Predictor:
         # Neighbours are often alike in length, and a mix packs better.
         order = np.random.default_rng(0).permutation(len(examples))
         batches = even_out(into_batches(order, rows * hands), lengths)
-        dealt, pending, results = [], deque[jax.Array](), []
-        for batch in batches:
-            shards = deal(batch, lengths, hands)
-            dealt.append(np.pad(shards, ((0, 0), (0, slots - rows)), constant_values=-1))
-            pending.append(self._forward(variables, None, packer.pack(dealt[-1])))
+        dealt = np.stack([deal(batch, lengths, hands) for batch in batches])
+        places = np.pad(dealt, ((0, 0), (0, 0), (0, slots - rows)), constant_values=-1)
+        if 0 < _vocabulary_size(variables) < lengths.sum() / hands:  # then project each word just once
+            variables = variables | self._project(variables, None, packer.pack(places[0]))
+        pending, results = deque[jax.Array](), []
+        for shards in places:
+            pending.append(self._forward(variables, None, packer.pack(shards)))
             if len(pending) > _IN_FLIGHT:
                 results.append(np.asarray(pending.popleft()))
         results.extend(map(np.asarray, pending))
-        places = np.stack(dealt)
         return np.stack(results)[places >= 0][np.argsort(places[places >= 0])]
 
     def _rows_per_device(self, examples: Examples) -> int:

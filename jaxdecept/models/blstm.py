@@ -28,35 +28,38 @@ class _BLSTM(nn.Module):
     settings: BLSTMSettings = BLSTMSettings()
     dtype: DTypeLike = jnp.float32
 
-    def embed(self, values: jax.Array) -> jax.Array:
+    def inputs(self, values: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+        """Vectors and None, or ids and their table."""
         raise NotImplementedError
 
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool = False, axis_name: str | None = None) -> jax.Array:
         assert batch.sequence is not None, "this model reads batch.sequence"
         settings, count, segments = self.settings, len(batch.real), batch.sequence.segments
-        x = Dropout(settings.input_dropout)(self.embed(batch.sequence.values), train=train)
+        x, table = self.inputs(batch.sequence.values)
+        if train and settings.input_dropout:
+            x, table = Dropout(settings.input_dropout)(x if table is None else table[x], train=True), None
         lstm = BiLSTM(settings.units, self.dtype, name="lstm")
         if settings.pooling == "mean":
-            pooled = mean_pool(lstm(x, segments), segments, count)
+            pooled = mean_pool(lstm(x, segments, table), segments, count)
         elif settings.pooling == "attention":
-            pooled = AttentionPool(name="attention")(lstm(x, segments), segments, count)
+            pooled = AttentionPool(name="attention")(lstm(x, segments, table), segments, count)
         else:
-            pooled = lstm.final_states(x, segments, count)
+            pooled = lstm.final_states(x, segments, count, table)
             if settings.pooling == "output":
                 pooled = pooled.reshape(count, 2, 2, -1)[:, :, 0].reshape(count, -1)  # h without c
         return Dropout(settings.dropout)(pooled, train=train)
 
 
 class FrameBLSTM(_BLSTM):
-    def embed(self, values: jax.Array) -> jax.Array:
-        return Standardize(name="standardize")(values)
+    def inputs(self, values: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+        return Standardize(name="standardize")(values), None
 
 
 class WordBLSTM(_BLSTM):
     vocabulary_size: int = 2
     embedding_size: int = 64
 
-    def embed(self, values: jax.Array) -> jax.Array:
+    def inputs(self, values: jax.Array) -> tuple[jax.Array, jax.Array | None]:
         shape = self.vocabulary_size, self.embedding_size
-        return jnp.asarray(self.param("embedding", nn.initializers.normal(0.1), shape))[values]
+        return values, jnp.asarray(self.param("embedding", nn.initializers.normal(0.1), shape))

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+PROJECTIONS = "projections"
+
 States = tuple[jax.Array, jax.Array]  # h and c
 
 
@@ -75,26 +77,38 @@ def _initial_bias(key: jax.Array, units: int) -> jax.Array:
 
 
 class LSTM(nn.Module):
-    """One direction, time first: x [T, B, D] and segments [T, B] to h and c [T, B, units] in float32."""
+    """One direction, time first: x [T, B, D] and segments [T, B] to h and c [T, B, units] in float32.
+
+    With a `table` [V, D], x is [T, B] and indexes it. A call that may write the `PROJECTIONS` collection
+    stores the whole table's projection there, and calls that are given the collection only look it up.
+    """
 
     units: int
     reverse: bool = False
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: jax.Array, segments: jax.Array) -> States:
+    def __call__(self, x: jax.Array, segments: jax.Array, table: jax.Array | None = None) -> States:
         uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-        kernel = self.param("kernel", uniform, (x.shape[-1], 4 * self.units))
+        kernel = self.param("kernel", uniform, ((x if table is None else table).shape[-1], 4 * self.units))
         recurrent = self.param("recurrent", uniform, (self.units, 4 * self.units))
         bias = self.param("bias", _initial_bias, self.units)
+
+        def project(vectors: jax.Array) -> jax.Array:
+            return _project(vectors, kernel.astype(self.dtype)) + bias
+
+        storing = self.is_mutable_collection(PROJECTIONS) and not self.is_initializing()
+        if table is not None and (storing or self.has_variable(PROJECTIONS, "table")):
+            inputs = self.variable(PROJECTIONS, "table", project, table).value[x]
+        else:
+            inputs = project(x if table is None else table[x])
         before = jnp.roll(segments, -1 if self.reverse else 1, axis=0)
         keep = (segments == before).at[-1 if self.reverse else 0].set(False)[..., None]
-        inputs = _project(x, kernel.astype(self.dtype)) + bias
         return _recur(inputs, recurrent.astype(self.dtype), keep.astype(jnp.float32), self.reverse)
 
 
 class BiLSTM(nn.Module):
-    """`units` per direction over x [B, T, D].
+    """`units` per direction over x [B, T, D], or over the rows of `table` [V, D] that x [B, T] names.
 
     In `segments` [B, T], 0 is padding and each run of one positive value is a sequence of its own.
     An ordinary 0/1 mask is the case of one sequence per row.
@@ -107,24 +121,26 @@ class BiLSTM(nn.Module):
         self.forward = LSTM(self.units, dtype=self.dtype)
         self.backward = LSTM(self.units, reverse=True, dtype=self.dtype)
 
-    def __call__(self, x: jax.Array, segments: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, segments: jax.Array, table: jax.Array | None = None) -> jax.Array:
         """[B, T, 2 * units] outputs, zero at padding."""
-        (forward, _), (backward, _) = self._states(x, segments)
+        (forward, _), (backward, _) = self._states(x, segments, table)
         outputs = jnp.concatenate([forward, backward], axis=-1).swapaxes(0, 1)
         return jnp.where(segments[..., None] > 0, outputs, 0).astype(self.dtype)
 
-    def final_states(self, x: jax.Array, segments: jax.Array, count: int) -> jax.Array:
+    def final_states(
+        self, x: jax.Array, segments: jax.Array, count: int, table: jax.Array | None = None
+    ) -> jax.Array:
         """[count, 4 * units] the last h and c, forward then backward, of the segments 1 to `count`."""
         ids = segments.T.reshape(-1).astype(jnp.int32) - 1
         places = jnp.arange(ids.size)
         ends = jax.ops.segment_max(places, ids, count), jax.ops.segment_min(places, ids, count)
         finals = [
             state.reshape(-1, self.units)[end.clip(0, ids.size - 1)]
-            for states, end in zip(self._states(x, segments), ends, strict=True)
+            for states, end in zip(self._states(x, segments, table), ends, strict=True)
             for state in states
         ]
         return jnp.where(ends[0][:, None] >= 0, jnp.concatenate(finals, axis=-1), 0).astype(self.dtype)
 
-    def _states(self, x: jax.Array, segments: jax.Array) -> tuple[States, States]:
-        x = jnp.where(segments[..., None] > 0, x, 0).swapaxes(0, 1)
-        return self.forward(x, segments.T), self.backward(x, segments.T)
+    def _states(self, x: jax.Array, segments: jax.Array, table: jax.Array | None) -> tuple[States, States]:
+        x = jnp.where(segments[..., None] > 0 if table is None else segments > 0, x, 0).swapaxes(0, 1)
+        return self.forward(x, segments.T, table), self.backward(x, segments.T, table)

@@ -1,0 +1,75 @@
+"""openSMILE and python_speech_features on every core, alone and in front of PyTorch."""
+
+import functools
+import multiprocessing
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from benchmarks.case import Case, Way
+
+_RATE, _SHORTEST = 16_000, 400
+
+
+@functools.cache
+def _smile() -> Any:
+    import opensmile
+
+    return opensmile.Smile(opensmile.FeatureSet.IS09)
+
+
+def _is09(path: str) -> np.ndarray:
+    samples = soundfile.read(path, dtype="float32")[0]
+    if len(samples) < _SHORTEST:
+        samples = np.pad(samples, (0, _SHORTEST - len(samples)))
+    return _smile()(samples, _RATE).ravel()  # calling it skips the pandas frames of `process_file`
+
+
+def _mfcc(path: str) -> np.ndarray:
+    from python_speech_features import mfcc
+
+    samples = soundfile.read(path, dtype="float32")[0]
+    return mfcc(samples, _RATE, 256 / _RATE, 100 / _RATE, nfft=512).astype(np.float32)
+
+
+def _on_all_cores(compute: Callable[[str], np.ndarray], case: Case) -> Callable[[], list[np.ndarray]]:
+    """The pool starts once, outside the timing, with one BLAS thread in each process."""
+    before = dict(os.environ)
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    pool = multiprocessing.get_context("spawn").Pool()
+    os.environ.clear()
+    os.environ.update(before)
+    paths = case.facts["paths"]
+    return lambda: pool.map(compute, paths, max(len(paths) // (32 * multiprocessing.cpu_count()), 1))
+
+
+def opensmile_alone(case: Case) -> dict[str, Way]:
+    return {"": Way(_on_all_cores(_is09, case))}
+
+
+def mfcc_alone(case: Case) -> dict[str, Way]:
+    return {"": Way(_on_all_cores(_mfcc, case))}
+
+
+def opensmile_and_pytorch(case: Case) -> dict[str, Way]:
+    extract = _on_all_cores(_is09, case)
+    from benchmarks.sides import pytorch, text
+
+    model, encode = pytorch.load(case), text.encoder(case)
+    return {
+        "": Way(lambda: pytorch.predict_sorted(model, np.stack(extract()), encode(case.facts["texts"]), 256))
+    }
+
+
+def one_at_a_time(case: Case) -> dict[str, Way]:
+    from benchmarks.sides import pytorch, text
+
+    model, encode = pytorch.load(case), text.encoder(case)
+
+    def predict(path: str, words: str) -> np.ndarray:
+        return pytorch.predict_sorted(model, _is09(path)[None], encode([words]), 1)
+
+    return {"": Way(lambda: np.hstack(list(map(predict, case.facts["paths"], case.facts["texts"]))))}

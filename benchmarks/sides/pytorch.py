@@ -1,0 +1,142 @@
+"""PyTorch: eager, compiled, and as it is usually written. On a GPU it runs in bfloat16, as jaxdecept does."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks import batching
+from benchmarks.case import Case, Way
+from benchmarks.sides.torch_models import Classifier
+
+GPU = torch.cuda.is_available()
+DEVICE = "cuda" if GPU else "cpu"
+
+Features = tuple[np.ndarray | None, Sequence[np.ndarray] | None]  # acoustic rows, and sequences
+
+
+def load(case: Case) -> Classifier:
+    torch.backends.cudnn.benchmark = True
+    torch.set_flush_denormal(True)  # as XLA does; gradients that fade over long sequences are slow otherwise
+    return Classifier(case).to(DEVICE).eval()
+
+
+def eager(case: Case) -> dict[str, Way]:
+    return _tuned(case, load(case))
+
+
+def compiled(case: Case) -> dict[str, Way]:
+    model, mode = load(case), "reduce-overhead" if GPU else "default"  # the first uses CUDA graphs
+    # BERT's layers share one compilation, and their lengths vary.
+    parts: Any = model.encoder.encoder.layer if case.kind == "bert" else [model.dense]
+    for part in parts:
+        part.compile(mode=mode, dynamic=True if case.kind == "bert" and not case.is_training else None)
+    return _tuned(case, model)
+
+
+def untuned(case: Case) -> dict[str, Way]:
+    """Shuffled batches of the training size, padded to the longest."""
+    model = load(case)
+    if model.lstm and case.kind in ("bert", "blstm-mfcc"):
+        model.lstm.layout = "flipped"
+    if case.is_training:
+        return {"": _training(case, model, case.sequences)}
+    batches = batching.in_order(
+        np.arange(len(case.arrays["labels"])), case.facts["config"]["train"]["batch_size"]
+    )
+    return {"": Way(partial(_predict, model, (case.arrays.get("acoustic"), case.sequences), batches))}
+
+
+def _tuned(case: Case, model: Classifier) -> dict[str, Way]:
+    if not case.is_training:
+        return sorted_ways(case, model, lambda: (case.arrays.get("acoustic"), case.sequences))
+    if case.kind == "bert":
+        return {"length-grouped": _training(case, model, _perfectly_grouped(case))}
+    layouts = {"dnn": [""], "blstm-mfcc": ["packed", "flipped"]}.get(case.kind, ["packed"])
+    return {layout: _training(case, model, case.sequences, layout) for layout in layouts}
+
+
+def _perfectly_grouped(case: Case) -> list[np.ndarray]:
+    """Each batch's tokens, cut again into rows of one length: the best that length grouping can do."""
+    sequences = list(case.sequences or ())
+    for rows in batching.training_batches(case):
+        tokens = np.concatenate([sequences[row] for row in rows])
+        for row, equal in zip(rows, np.resize(tokens, (len(rows), len(tokens) // len(rows))), strict=True):
+            sequences[row] = equal
+    return sequences
+
+
+def sorted_ways(case: Case, model: Classifier, features: Callable[[], Features]) -> dict[str, Way]:
+    if model.lstm and case.kind == "bert":
+        model.lstm.layout = "flipped"
+
+    def way(size: int) -> Way:
+        return Way(lambda: predict_sorted(model, *features(), size))
+
+    return {f"batches of {size}": way(size) for size in batching.sizes_to_try(case, GPU)}
+
+
+def predict_sorted(
+    model: Classifier, acoustic: np.ndarray | None, sequences: Sequence[np.ndarray] | None, size: int
+) -> np.ndarray:
+    lengths = np.array([len(x) for x in sequences or (() if acoustic is None else acoustic)])
+    # Without padding, an LSTM takes its fast path. Long transcripts have too many lengths for that.
+    equal = model.kind != "bert" and len(set(lengths)) <= len(lengths) / 8
+    return _predict(model, (acoustic, sequences), batching.by_length(lengths, size, equal=equal))
+
+
+def _logits(model: Classifier, features: Features, rows: np.ndarray) -> list[torch.Tensor]:
+    inputs = batching.padded(*features, rows)
+    tensors = {
+        k: torch.from_numpy(x).to("cpu" if k == "lengths" else DEVICE, non_blocking=True)
+        for k, x in inputs.items()
+    }
+    with torch.autocast(DEVICE, torch.bfloat16, enabled=GPU):
+        return [logits.float() for logits in model(**tensors)]
+
+
+def _predict(model: Classifier, features: Features, batches: list[np.ndarray]) -> np.ndarray:
+    with torch.inference_mode():
+        outputs = (
+            torch.cat([_logits(model, features, rows)[0].softmax(-1)[:, 1] for rows in batches]).cpu().numpy()
+        )
+    return outputs[np.argsort(np.concatenate(batches))]
+
+
+def _training(case: Case, model: Classifier, sequences: Sequence[np.ndarray] | None, layout: str = "") -> Way:
+    settings, acoustic, batches = (
+        case.facts["config"]["train"],
+        case.arrays.get("acoustic"),
+        batching.training_batches(case),
+    )
+    labels = torch.from_numpy(case.arrays["labels"]).to(DEVICE)
+    kind: Any = torch.optim.SGD if settings["optimizer"] == "sgd" else torch.optim.AdamW
+    rate = settings["encoder_learning_rate" if case.kind == "bert" else "learning_rate"]
+    decay = settings["weight_decay"] + 2 * settings["l2"] / len(labels)
+    optimizer = kind(model.parameters(), lr=rate, weight_decay=decay, fused=True)
+    shares = [1 - settings["auxiliary_weight"], settings["auxiliary_weight"]] if len(model.heads) > 1 else [1]
+
+    def epoch() -> float:
+        model.train()
+        if model.lstm and layout:
+            model.lstm.layout = layout
+        for rows in batches:
+            optimizer.zero_grad()
+            losses = [
+                torch.nn.functional.cross_entropy(x, labels[rows])
+                for x in _logits(model, (acoustic, sequences), rows)
+            ]
+            loss: Any = sum(share * part for share, part in zip(shares, losses, strict=True))
+            loss.backward()
+            if settings["clip_norm"]:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), settings["clip_norm"], foreach=True)
+            optimizer.step()
+        return loss.item()
+
+    def before_training() -> np.ndarray:
+        with torch.compiler.set_stance("force_eager"):
+            return predict_sorted(model.eval(), acoustic, case.sequences, 1 if case.kind == "bert" else 64)
+
+    return Way(epoch, before_training)

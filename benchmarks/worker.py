@@ -1,0 +1,76 @@
+"""One side of one row, in a process of its own: idle thread pools slow each other severalfold."""
+
+import dataclasses
+import importlib
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.case import Case, Way
+from jaxdecept.bench.timing import measure, time_once
+
+_MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # in the units of ru_maxrss
+_TOLERANCES = {"float32": 0.02, "bfloat16": 0.25}  # in deviations of jaxdecept's outputs across rows
+_LEAST_AGREEMENT = 0.9  # openSMILE and JAX may name different frames where a contour ties
+
+
+def _as_matrix(outputs: Any) -> np.ndarray:
+    return np.vstack(outputs) if isinstance(outputs, list) else np.reshape(outputs, (len(outputs), -1))
+
+
+def _agreement(case: Case, outputs: Any, precision: str) -> float | None:
+    """The share of values that match the first side's, which is stored when there is none yet."""
+    path = case.folder / "outputs.npy"
+    if outputs is None:
+        return None
+    if not path.exists():
+        np.save(path, _as_matrix(outputs))
+    ours = np.load(path)
+    deviation = ours.std(0) if len(ours) > 1 else np.abs(ours - 0.5)
+    return float(np.mean(np.abs(_as_matrix(outputs) - ours) <= _TOLERANCES[precision] * deviation + 1e-6))
+
+
+def run_side(
+    ways: dict[str, Way], case: Case, *, repeats: int, precision: str, must_agree: bool
+) -> dict[str, Any]:
+    warm_ups: dict[str, float] = {}
+    agreement = None
+    for name, way in ways.items():
+        started = time.perf_counter()
+        if way.outputs is None:
+            agreement = _agreement(case, way.work(), precision)
+        else:
+            if not warm_ups:  # later ways share weights that have been trained since
+                agreement = _agreement(case, way.outputs(), precision)
+            started = time.perf_counter()
+            way.work()
+        warm_ups[name] = time.perf_counter() - started
+        if must_agree and agreement is not None and agreement < _LEAST_AGREEMENT:
+            sys.exit(f"Only {agreement:.1%} of the outputs agree with jaxdecept's, so nothing is timed.")
+    trials = {name: time_once(way.work) for name, way in ways.items()} if len(ways) > 1 else warm_ups
+    best = min(trials, key=trials.__getitem__)
+    timing = measure(ways[best].work, repeats, first=warm_ups[best])
+    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return dataclasses.asdict(timing) | {
+        "way": best,
+        "per_second": case.facts["count"] / timing.median,
+        "spread": timing.spread,
+        "agreement": agreement,
+        "peak_mb": peak / _MEGABYTE,
+    }
+
+
+def main(order: dict[str, Any]) -> None:
+    case = Case(Path(order["folder"]), order["job"], order["scale"], order["tiny"])
+    module, _, function = order["function"].partition(".")
+    ways = getattr(importlib.import_module(f"benchmarks.sides.{module}"), function)(case)
+    (case.folder / "result.json").write_text(json.dumps(run_side(ways, case, **order["options"])))
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

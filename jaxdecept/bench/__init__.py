@@ -1,0 +1,1 @@
+"""Timing the product, on synthetic workloads or on a run and its data."""

@@ -1,0 +1,118 @@
+"""The pieces of work that are timed, each through the calls that the commands make."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jaxdecept import features
+from jaxdecept.bench.workloads import Workloads
+from jaxdecept.classifiers.neural import NeuralClassifier
+from jaxdecept.data import Corpus
+from jaxdecept.devices import on_accelerator
+from jaxdecept.engine.examples import Examples
+
+# Rows to predict and to train on, for a CPU. An accelerator gets more, to keep it busy.
+_ROWS = {
+    "dnn": (8192, 2048),
+    "blstm-words": (8192, 2048),
+    "blstm-mfcc": (1024, 256),
+    "hybrid": (4096, 1024),
+    "bert": (24, 16),
+}
+_ACCELERATOR_FACTOR = 16
+
+
+@dataclass(frozen=True)
+class Job:
+    """`work` gives its outputs, and handles `count` real units. The rest says what it works on."""
+
+    work: Callable[[], Any]
+    count: int
+    unit: str = "rows"
+    model: NeuralClassifier | None = None
+    corpus: Corpus | None = None
+    examples: Examples | None = None
+    batches: np.ndarray | None = None  # [steps, batch size] rows, in training
+
+
+def extraction(corpus: Corpus, kind: str, backend: str = "jax") -> Job:
+    work = partial(features.extract, corpus.clips or (), kind, backend=backend, cache=False)
+    return Job(work, len(corpus), corpus=corpus)
+
+
+def files_to_predictions(model: NeuralClassifier, corpus: Corpus) -> Job:
+    return Job(partial(model.predict_proba, corpus), len(corpus), model=model, corpus=corpus)
+
+
+def one_at_a_time(model: NeuralClassifier, corpus: Corpus) -> Job:
+    singles = [corpus.take([row]) for row in range(len(corpus))]
+    return Job(
+        lambda: np.hstack([model.predict_proba(one) for one in singles]), len(corpus), "rows", model, corpus
+    )
+
+
+def features_to_predictions(model: NeuralClassifier, examples: Examples) -> Job:
+    return Job(
+        lambda: model.predict_examples(examples)[:, 0], *_size(model, examples), model, examples=examples
+    )
+
+
+def training(model: NeuralClassifier, examples: Examples) -> Job:
+    """An epoch's steps, without validation or checkpoints."""
+    trainer = model.trainer(examples)
+    return Job(
+        trainer.train_epoch, *_size(model, examples), model, examples=examples, batches=trainer.epoch_rows(0)
+    )
+
+
+def _size(model: NeuralClassifier, examples: Examples) -> tuple[int, str]:
+    reads_pieces = getattr(model.config.model, "encoder", "")
+    return (int(examples.lengths.sum()), "tokens") if reads_pieces else (len(examples), "rows")
+
+
+def built_in(workloads: Workloads) -> dict[str, Callable[[], Job]]:
+    """Each job on its synthetic workload, by name, to be made when it is wanted."""
+
+    def speech(rows: int = 2000, seconds: float | None = None) -> Corpus:
+        return workloads.speech(workloads.rows(rows), seconds)
+
+    def on_files(job: Callable[[NeuralClassifier, Corpus], Job], kind: str, corpus: Corpus) -> Job:
+        return job(workloads.model(kind, corpus), corpus)
+
+    def from_text(kind: str) -> Job:
+        return on_files(files_to_predictions, kind, workloads.texts(kind, rows_for(_ROWS[kind][0])))
+
+    def on_features(job: Callable[[NeuralClassifier, Examples], Job], kind: str, rows: int) -> Job:
+        return job(*workloads.model_and_features(kind, rows_for(rows)))
+
+    def rows_for(usual: int) -> int:
+        return workloads.rows(usual * (_ACCELERATOR_FACTOR if on_accelerator() else 1))
+
+    jobs: dict[str, Callable[[], Job]] = {
+        "is09": lambda: extraction(speech(), "is09"),
+        "is09-long": lambda: extraction(speech(64, 28), "is09"),
+        "mfcc": lambda: extraction(speech(), "mfcc"),
+        "wav-hybrid": lambda: on_files(files_to_predictions, "hybrid", speech()),
+        "wav-hybrid-long": lambda: on_files(files_to_predictions, "hybrid", speech(64, 28)),
+        "wav-hybrid-10x": lambda: on_files(files_to_predictions, "hybrid", speech(20_000)),
+        "latency-hybrid": lambda: on_files(one_at_a_time, "hybrid", speech(50)),
+        "text-blstm-words": partial(from_text, "blstm-words"),
+        "text-bert": partial(from_text, "bert"),
+    }
+    for kind, (predicted, trained) in _ROWS.items():
+        jobs[f"predict-{kind}"] = partial(on_features, features_to_predictions, kind, predicted)
+        jobs[f"train-{kind}"] = partial(on_features, training, kind, trained)
+    return jobs
+
+
+def for_run(model: NeuralClassifier, corpus: Corpus) -> dict[str, Callable[[], Job]]:
+    """The stages of prediction with a user's own model and data."""
+    return {
+        "files to features": lambda: Job(partial(model.encode, corpus), len(corpus)),
+        "features to predictions": lambda: features_to_predictions(model, model.encode(corpus)),
+        "files to predictions": lambda: files_to_predictions(model, corpus),
+        "one row at a time": lambda: one_at_a_time(model, corpus.take(range(min(len(corpus), 20)))),
+    }

@@ -1,0 +1,39 @@
+"""One way of timing, for the product and for its peers. It imports no JAX."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+_ENOUGH_SECONDS, _MOST_REPEATS = 2.0, 15
+
+
+@dataclass(frozen=True)
+class Timing:
+    first: float  # the warm-up call, which compiles
+    seconds: list[float]
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    @property
+    def spread(self) -> float:
+        """Half of the range, as a share of the median."""
+        return (max(self.seconds) - min(self.seconds)) / (2 * self.median)
+
+
+def time_once(work: Callable[[], Any]) -> float:
+    """`work` must wait for its own result."""
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def measure(work: Callable[[], Any], repeats: int = 3, *, first: float | None = None) -> Timing:
+    """Time `work` at least `repeats` times, and short work more often. `first` is a warm-up already made."""
+    timing = Timing(time_once(work) if first is None else first, [time_once(work) for _ in range(repeats)])
+    while repeats > 1 and sum(timing.seconds) < _ENOUGH_SECONDS and len(timing.seconds) < _MOST_REPEATS:
+        timing.seconds.append(time_once(work))
+    return timing

@@ -1,0 +1,108 @@
+"""Synthetic inputs of realistic shapes, and models of the papers' sizes with random weights."""
+
+import dataclasses
+import itertools
+import math
+import string
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import NormalDist
+
+import numpy as np
+
+from jaxdecept.bench.random_encoder import write_random_encoder
+from jaxdecept.classifiers.config import Config, read_config
+from jaxdecept.classifiers.neural import NeuralClassifier
+from jaxdecept.data import Corpus, read_corpus, synthetic_corpus
+from jaxdecept.devices import Devices
+from jaxdecept.engine.examples import Examples
+
+WORDS = ["".join(word) for word in itertools.product(string.ascii_lowercase, repeat=4)][:30_517]
+_SPOKEN_WORDS = 8000
+_FRAMES_PER_SECOND = 160
+_SORTED_RUN = 64  # clips of one length, as a length-sorted batch of a large corpus would be
+
+
+def _log_normal(rows: int, median: float, mean: float, most: float) -> np.ndarray:
+    """Whole lengths at evenly spaced quantiles, so that a small workload has a large one's shape."""
+    sigma = math.sqrt(2 * math.log(mean / median))
+    deviates = np.array([NormalDist().inv_cdf((row + 0.5) / rows) for row in range(rows)])
+    return np.rint(median * np.exp(sigma * deviates)).clip(1, most).astype(int)
+
+
+def _texts(lengths: np.ndarray, vocabulary: int) -> list[str]:
+    random = np.random.default_rng(0)
+    ranks = ((vocabulary + 1) ** random.random(lengths.sum()) - 1).astype(int)  # Zipf's law
+    parts = np.split(ranks, np.cumsum(random.permutation(lengths))[:-1])
+    return [" ".join(WORDS[rank] for rank in part) for part in parts]
+
+
+@dataclass(frozen=True)
+class Workloads:
+    """Makes inputs in `folder`. `scale` multiplies the rows; `tiny` shrinks the models, for a smoke run."""
+
+    folder: Path
+    scale: float = 1.0
+    tiny: bool = False
+    devices: int | None = None
+
+    def rows(self, usual: int) -> int:
+        return max(round(usual * self.scale), 8)
+
+    def speech(self, rows: int, seconds: float | None = None) -> Corpus:
+        """WAV files and transcripts, shaped as CXD's units unless `seconds` fixes their length."""
+        folder = self.folder / f"synthetic-speech-{rows}-{seconds}"
+        manifest = next(folder.glob("*.csv"), None) or synthetic_corpus(
+            folder, rows=rows, seed=0, durations=seconds
+        )
+        return read_corpus(manifest)
+
+    def texts(self, kind: str, rows: int) -> Corpus:
+        """Shaped as Ott's reviews for BERT, and as CXD's units otherwise."""
+        if kind == "bert":
+            return Corpus(texts=_texts(_log_normal(rows, 155, 178, 510), len(WORDS)))
+        return Corpus(texts=_texts(_log_normal(rows, 3, 4.46, 47), _SPOKEN_WORDS))
+
+    def config(self, kind: str) -> Config:
+        if kind == "bert":
+            encoder = self.folder / "random-encoder"
+            if not (encoder / "config.json").exists():
+                write_random_encoder(encoder, WORDS, **({"layers": 1, "width": 24} if self.tiny else {}))
+            return read_config(kind, {"model.encoder": encoder, "model.bert.trained_layers": "all"})
+        overrides: dict[str, object] = {"features.glove": ""}
+        if self.tiny:
+            overrides |= {"model.dense.width": 16, "model.dense.layers": 2} if "blstm" not in kind else {}
+            overrides |= {"model.lstm.units": 8} if kind != "dnn" else {}
+        return read_config(f"paper/{kind}", overrides)
+
+    def model(self, kind: str, corpus: Corpus) -> NeuralClassifier:
+        """An untrained model whose vocabulary and scalers fit `corpus`."""
+        model = self._model_with_vocabulary(kind, corpus)
+        model.initialise(model.encode(corpus.take(range(min(len(corpus), 256)))))
+        return model
+
+    def model_and_features(self, kind: str, rows: int) -> tuple[NeuralClassifier, Examples]:
+        """An untrained model, and labelled random features for it. No audio is made or read."""
+        random = np.random.default_rng(0)
+        model = self._model_with_vocabulary(
+            kind, self.texts(kind, max(rows, 8 if kind == "bert" else 20_000))
+        )
+        examples = Examples(labels=np.arange(rows) % 2)
+        for stream in model.streams.values():
+            if stream.column == "text":
+                values = stream.encode(self.texts(kind, rows), training=False)
+            elif stream.field == "acoustic":
+                values = random.standard_normal((rows, 384), np.float32)
+            else:
+                frames = _log_normal(rows, 1.06 * _FRAMES_PER_SECOND, 1.38 * _FRAMES_PER_SECOND, 750)
+                runs = np.array_split(frames, math.ceil(rows / _SORTED_RUN))
+                lengths = random.permutation(np.concatenate([np.full_like(run, run.mean()) for run in runs]))
+                values = [[random.standard_normal((length, 13), np.float32)] for length in lengths]
+            examples = dataclasses.replace(examples, **{stream.field: values})
+        model.initialise(examples)
+        return model, examples
+
+    def _model_with_vocabulary(self, kind: str, corpus: Corpus) -> NeuralClassifier:
+        model = NeuralClassifier(self.config(kind), Devices(count=self.devices))
+        model.fit_streams(corpus)
+        return model
