@@ -73,12 +73,8 @@ def test_scaler_and_vocabulary_come_from_training_rows_alone(run, small_corpus):
     np.testing.assert_allclose(scaler["mean"], features.mean(0), rtol=1e-4, atol=1e-6)
     varied = features.std(0) > 1e-4
     np.testing.assert_allclose(scaler["deviation"][varied], features.std(0)[varied], rtol=1e-3)
-    marks = {
-        word for word in model.streams["lexical"].vocabulary.words if word[0] == "w" and word[1].isdigit()
-    }
-    assert marks == {
-        word for text in rows.texts for word in text.split() if word[0] == "w" and word[1].isdigit()
-    }
+    marks = {word for word in model.streams["lexical"].vocabulary.words if word.startswith("x")}
+    assert marks == {word for text in rows.texts for word in text.split() if word.startswith("x")}
 
 
 def test_test_labels_and_texts_change_no_weight(run, small_corpus, tmp_path):

@@ -17,8 +17,9 @@ from jaxdecept.errors import DataError
 MAX_TABLE_BYTES = 1 << 30
 FORMATS = "CSV, TSV, JSON Lines or Parquet"
 
-# Left to choose among all code pages, detectors misread small Windows-1252 files.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# Offered other single-byte code pages too, detectors misread small Windows-1252 files.
+_ENCODINGS: tuple[str, ...] = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS += ("gb18030", "cp932", "cp949")
 _DELIMITERS = "\t;,|"  # in order of preference: names hold commas more often than semicolons
 _HEADER_WITHIN = 20  # lines
 _ONE_COLUMN = "\x1f"  # a delimiter that no text holds

@@ -2,7 +2,9 @@
 
 import csv
 import re
+import sys
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 
 from jaxdecept import files
@@ -12,15 +14,21 @@ _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def write_table(path: str | Path, columns: Mapping[str, Iterable[object]]) -> None:
-    """Write UTF-8 CSV, whole or not at all. Text that looks like a formula gets an apostrophe in front."""
+def write_table(path: str | Path | None, columns: Mapping[str, Iterable[object]]) -> None:
+    """Write UTF-8 CSV, whole or not at all; with no path, to standard output.
+
+    Text that looks like a formula gets an apostrophe in front.
+    """
+    lines = chain([columns], zip(*columns.values(), strict=True))
+    rows = (map(_guard, line) for line in lines)
+    if path is None:
+        csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+        return
     with (
         files.replacing(Path(path)) as scratch,
         scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        writer = csv.writer(file)
-        writer.writerow(map(_guard, columns))
-        writer.writerows(zip(*(map(_guard, values) for values in columns.values()), strict=True))
+        csv.writer(file).writerows(rows)
 
 
 def unguard(cell: str) -> str:

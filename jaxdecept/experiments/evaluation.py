@@ -14,7 +14,7 @@ from jaxdecept.experiments.scoring import score_heads, usable_rows
 def evaluate(
     run: str | Path, corpus: Corpus, *, include_seen: bool = False, skip_bad_audio: bool = False
 ) -> dict[str, Any]:
-    """Scores in the form of metrics.json. Rows that the run trained or validated on are left out and counted."""
+    """Scores in the form of metrics.json. Rows that the run learnt from are left out and counted."""
     model = load(run)
     corpus.require("label", purpose="evaluation")
     corpus, skipped = usable_rows(corpus, model.columns, skip_bad_audio=skip_bad_audio)

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 def usable_rows(
     corpus: Corpus, columns: Collection[str], *, skip_bad_audio: bool
 ) -> tuple[Corpus, dict[str, str]]:
-    """Check any audio in `columns` before long work. Gives the rows to use, and the skipped ids with causes."""
+    """Check any audio in `columns` before long work. Gives the rows to use, and why ids were skipped."""
     corpus.require(*columns, purpose="this model")
     if "audio" not in columns:
         return corpus, {}
@@ -43,7 +43,7 @@ def score_heads(test: Corpus, heads: dict[str, np.ndarray]) -> dict[str, Any]:
     } | others
 
 
-def write_predictions(path: Path, corpus: Corpus, p_deceptive: np.ndarray) -> None:
+def write_predictions(path: Path | None, corpus: Corpus, p_deceptive: np.ndarray) -> None:
     write_table(
         path, {"id": corpus.ids, "p_deceptive": p_deceptive, "prediction": metrics.decide(p_deceptive)}
     )

@@ -51,7 +51,9 @@ def extract(
     """
     extractor = _extractor(kind, backend)
     items = _through_cache(extractor, clips, kind, backend) if cache else _from_files(extractor, clips)
-    return _in_order(tqdm(items, desc=kind, total=len(clips), unit="clip", disable=not progress), kind)
+    if progress:  # shown on a terminal, once the work has taken a moment
+        items = iter(tqdm(items, kind, len(clips), unit="clip", leave=False, delay=1, disable=None))
+    return _in_order(items, kind)
 
 
 def feature_names(kind: str) -> tuple[str, ...]:
