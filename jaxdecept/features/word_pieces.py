@@ -56,7 +56,10 @@ class WordPieces:
 
         kind = transformers.BertTokenizer if vocabulary.name == "vocab.txt" else transformers.AutoTokenizer
         try:
-            loaded = kind.from_pretrained(str(Path(name_or_folder).expanduser()), trust_remote_code=False)
+            source = str(Path(name_or_folder).expanduser())
+            loaded = kind.from_pretrained(source, trust_remote_code=False)
+            if _is_cased_without_saying_so(vocabulary):
+                loaded = kind.from_pretrained(source, do_lower_case=False)
             return cls(loaded.backend_tokenizer)
         except Exception as error:  # tokenizers raises plain Exception
             raise DataError(f"The tokenizer of '{name_or_folder}' could not be loaded: {error}") from error
@@ -117,6 +120,13 @@ class WordPieces:
             inner = part[words[0] : words[-1] + 1] if len(words) else part[:0]
             windows.append(np.concatenate([[self.start_id], inner, [self.separator_id]], dtype=np.int32))
         return windows
+
+
+def _is_cased_without_saying_so(vocabulary: Path) -> bool:
+    """With no settings to go by, transformers lowers the case even for a vocabulary that has capitals."""
+    if vocabulary.name != "vocab.txt" or vocabulary.with_name("tokenizer_config.json").exists():
+        return False
+    return b"A" in vocabulary.read_bytes().splitlines()
 
 
 def _sentences(text: str) -> list[str]:

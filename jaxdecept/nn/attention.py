@@ -1,4 +1,14 @@
-"""Multi-head self-attention within the sequences of packed lanes."""
+"""Multi-head self-attention within the sequences of packed lanes.
+
+B is lanes, T tokens in a lane, H heads and d the size of a head. In `segments` [B, T], 0 is padding and
+each run of one positive value is a sequence. Padding reads the sequence before it, as in transformers,
+and no sequence reads padding.
+
+The three ways to attend agree but for their dropout masks. Each maps `qkv` [B, T, 3, H, d] to [B, T, H, d].
+"""
+
+import functools
+import math
 
 import flax.linen as nn
 import jax
@@ -7,28 +17,147 @@ from jax.typing import DTypeLike
 
 from jaxdecept.nn.dropout import dropout
 
+_QUERY_BLOCK = 64
+_WINDOW_WIDTHS = (192, 256, 384, 512)  # few, because each is compiled for each layer
+
+# Recomputing a block's weights in the cache is faster than storing them for the backward pass.
+_recomputed = functools.partial(jax.checkpoint, prevent_cse=False)
+
 
 def sequence_starts(segments: jax.Array) -> jax.Array:
-    """For each token, the index at which its run of equal ids begins. [B, T] -> [B, T]."""
-    index = jnp.arange(segments.shape[-1])
-    begins = segments != jnp.roll(segments, 1, axis=-1)
-    return jax.lax.cummax(jnp.where(begins, index, 0), axis=segments.ndim - 1)
+    """For each token, the index at which the latest sequence began, or 0. [B, T] -> [B, T]."""
+    begins = (segments > 0) & (segments != jnp.roll(segments, 1, axis=-1))
+    return jax.lax.cummax(jnp.where(begins, jnp.arange(segments.shape[-1]), 0), axis=segments.ndim - 1)
+
+
+def _groups(segments: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each token's group as a query and as a key: a query sees the keys of its own group."""
+    starts = sequence_starts(segments)
+    # Padding that opens a lane sees its own first token, so that no softmax is empty.
+    return starts, jnp.where(segments > 0, starts, -1).at[..., 0].set(0)
+
+
+def _visible(query_groups: jax.Array, key_groups: jax.Array) -> jax.Array:
+    """[..., Q] and [..., K] -> a mask [..., 1, Q, K] for all heads."""
+    return query_groups[..., None, :, None] == key_groups[..., None, None, :]
+
+
+def _by_head(qkv: jax.Array) -> tuple[jax.Array, ...]:
+    """[..., T, 3, H, d] -> queries, keys and values [..., H, T, d]."""
+    return tuple(part.swapaxes(-2, -3) for part in jnp.unstack(qkv, axis=-3))
+
+
+def _attend(
+    queries: jax.Array,
+    keys: jax.Array,
+    values: jax.Array,
+    visible: jax.Array,
+    rng: jax.Array | None,
+    rate: float,
+) -> jax.Array:
+    """Queries [..., H, Q, d], keys and values [..., H, K, d] -> [..., Q, H, d], by a float32 softmax."""
+    queries *= queries.shape[-1] ** -0.5
+    scores = jnp.einsum("...qd,...kd->...qk", queries, keys, preferred_element_type=jnp.float32)
+    scores += jnp.where(visible, 0, jnp.float32(-1e30))  # XLA fuses a sum into the product, but not a choice
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+    total = weights.sum(-1, keepdims=True)
+    if rng is not None:
+        weights = dropout(rng, weights, rate)
+    mixed = jnp.matmul(weights.astype(values.dtype), values, preferred_element_type=jnp.float32)
+    return (mixed / total).astype(values.dtype).swapaxes(-2, -3)  # dividing last touches d numbers, not K
+
+
+def whole_attention(qkv: jax.Array, segments: jax.Array, rng: jax.Array | None, rate: float) -> jax.Array:
+    """Score every pair of tokens at once: for accelerators, and for short lanes."""
+    queries, keys, values = _by_head(qkv)
+    return _attend(queries, keys, values, _visible(*_groups(segments)), rng, rate)
+
+
+@functools.partial(jax.jit, static_argnames="rate")  # traced once for all layers
+def windowed_attention(qkv: jax.Array, segments: jax.Array, rng: jax.Array | None, rate: float) -> jax.Array:
+    """For CPUs: score each block of queries against only the keys that its sequences span."""
+    lanes, length = segments.shape
+    blocks = math.ceil(length / _QUERY_BLOCK)
+    padding = [(0, 0), (0, blocks * _QUERY_BLOCK - length)]
+    qkv = jnp.pad(qkv, padding + [(0, 0)] * 3)
+    rngs = None if rng is None else jax.random.split(rng, (lanes, blocks))
+    attend_lane = _recomputed(lambda lane: _attend_lane(*lane, rate=rate))
+    return jax.lax.map(attend_lane, (qkv, *_groups(jnp.pad(segments, padding)), rngs))[:, :length]
+
+
+def _attend_lane(
+    qkv: jax.Array, query_groups: jax.Array, key_groups: jax.Array, rngs: jax.Array | None, *, rate: float
+) -> jax.Array:
+    """[T, 3, H, d] -> [T, H, d], where T is a whole number of blocks."""
+    length, _, heads, size = qkv.shape
+    queries, keys, values = _by_head(qkv)
+    narrow_widths = [width for width in _WINDOW_WIDTHS if width < length]
+
+    def attend_window(width: int, block: jax.Array, groups: jax.Array, rng: jax.Array | None) -> jax.Array:
+        def window(x: jax.Array, axis: int) -> jax.Array:  # slides back where it would pass the lane's end
+            return jax.lax.dynamic_slice_in_dim(x, groups[0], width, axis, allow_negative_indices=False)
+
+        visible = _visible(groups, window(key_groups, 0))
+        return _attend(block, window(keys, 1), window(values, 1), visible, rng, rate)
+
+    def attend_block(block: jax.Array, groups: jax.Array, rng: jax.Array | None) -> jax.Array:
+        span = groups[-1] + jnp.sum(key_groups == groups[-1]) - groups[0]  # a group is named by its start
+        branches = [_recomputed(functools.partial(attend_window, w)) for w in (*narrow_widths, length)]
+        return jax.lax.switch(jnp.sum(jnp.array(narrow_widths) < span), branches, block, groups, rng)
+
+    blocks = queries.reshape(heads, -1, _QUERY_BLOCK, size).swapaxes(0, 1)
+    steps = (blocks, query_groups.reshape(-1, _QUERY_BLOCK), rngs)
+    return jax.lax.map(_recomputed(lambda step: attend_block(*step)), steps).reshape(length, heads, size)
+
+
+def fused_attention(qkv: jax.Array, segments: jax.Array, rng: jax.Array | None, rate: float) -> jax.Array:
+    """cuDNN's kernel, which never stores the weights and so cannot drop them one by one.
+
+    Dropout removes a key from a head for all queries at once. Each weight keeps its chance and its mean.
+    """
+    length = segments.shape[1]
+    padding = [(0, 0), (0, length % 2)]  # cuDNN differentiates a masked lane only at even lengths
+    queries, keys, values = jnp.unstack(jnp.pad(qkv, padding + [(0, 0)] * 3), axis=2)
+    if rng is not None:
+        values *= dropout(rng, jnp.ones((*values.shape[:-1], 1), values.dtype), rate)
+    visible = _visible(*_groups(jnp.pad(segments, padding)))
+    mixed = jax.nn.dot_product_attention(queries, keys, values, mask=visible, implementation="cudnn")
+    return mixed[:, :length]
+
+
+def can_fuse(dtype: DTypeLike, head_size: int) -> bool:
+    """Whether cuDNN has a kernel for this attention on the default device: it needs Ampere or later."""
+    device = jax.local_devices()[0]
+    capability = str(getattr(device, "compute_capability", ""))  # "9.0" from NVIDIA, "gfx942" from AMD
+    major = capability.partition(".")[0]
+    half_precision = jnp.dtype(dtype) in (jnp.bfloat16, jnp.float16)
+    return major.isdigit() and int(major) >= 8 and half_precision and head_size % 8 == 0 and head_size <= 128
 
 
 class SelfAttention(nn.Module):
+    """Projects, attends in the way that suits the device, and projects back.
+
+    JAX has no `jvp` for the cuDNN kernel, and no `vmap` with a mask that the heads share. For those, in
+    half precision on a GPU, set `allow_fused=False`.
+    """
+
     heads: int
     dropout: float = 0.0
     dtype: DTypeLike = jnp.float32
+    allow_fused: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array, segments: jax.Array, *, train: bool = False) -> jax.Array:
-        lanes, length, width = x.shape
-        qkv = nn.Dense(3 * width, dtype=self.dtype, name="qkv")(x.reshape(-1, width))
-        q, k, v = qkv.reshape(lanes, length, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
-        starts = sequence_starts(segments)
-        scores = jnp.einsum("bhqd,bhkd->bhqk", q * q.shape[-1] ** -0.5, k).astype(jnp.float32)
-        weights = jax.nn.softmax(jnp.where(starts[:, None, :, None] == starts[:, None, None], scores, -1e30))
-        if train and self.dropout:
-            weights = dropout(self.make_rng("dropout"), weights, self.dropout)
-        mixed = jnp.einsum("bhqk,bhkd->bqhd", weights.astype(self.dtype), v)
-        return nn.Dense(width, dtype=self.dtype, name="output")(mixed.reshape(-1, width)).reshape(x.shape)
+        """`x` is [B, T, D], or [B * T, D]; the result has its shape."""
+        width = x.shape[-1]
+        head_size = width // self.heads
+        qkv = nn.Dense(3 * width, dtype=self.dtype, name="qkv")(x)
+        if self.allow_fused and can_fuse(self.dtype, head_size):
+            attend = fused_attention
+        elif jax.default_backend() == "cpu" and segments.shape[1] > 2 * _QUERY_BLOCK:
+            attend = windowed_attention
+        else:
+            attend = whole_attention
+        rng = self.make_rng("dropout") if train and self.dropout else None
+        mixed = attend(qkv.reshape(*segments.shape, 3, self.heads, head_size), segments, rng, self.dropout)
+        return nn.Dense(width, dtype=self.dtype, name="output")(mixed.reshape(x.shape))

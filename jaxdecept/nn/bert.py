@@ -1,16 +1,20 @@
 """The BERT and RoBERTa encoder, over padded or packed sequences.
 
-B is lanes, T tokens in a lane, D the hidden size and V the vocabulary.
+B is lanes, T tokens in a lane, D the hidden size and V the vocabulary. In `attention_mask`, 0 is padding
+and each run of one positive value is a sequence, which attends only to itself and whose positions start
+afresh. A mask of ones and then zeros gives what transformers gives.
 """
 
+import contextlib
 import dataclasses
+import functools
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxdecept.errors import ConfigError
+from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.nn.attention import SelfAttention, sequence_starts
 from jaxdecept.nn.dropout import Dropout
 
@@ -39,12 +43,15 @@ class BertConfig:
 
 
 def gelu(x: jax.Array) -> jax.Array:
-    return jax.nn.gelu(x, approximate=False)
+    """Exact GELU. `jax.nn.gelu` goes through erfc, which costs a CPU several times as much as erf."""
+    wide = x.astype(jnp.float32)
+    return (0.5 * wide * (1 + jax.lax.erf(wide * 0.5**0.5))).astype(x.dtype)
 
 
 class _BertModule(nn.Module):
     config: BertConfig
     dtype: DTypeLike = jnp.float32
+    allow_fused_attention: bool = True
 
     @nn.nowrap
     def _dense(self, features: int, name: str) -> nn.Dense:
@@ -70,17 +77,35 @@ class BertEmbedder(_BertModule):
         """[B, T] -> [B, T, D]."""
         config = self.config
 
-        def table(name: str, rows: int) -> jax.Array:
-            return jnp.asarray(self.param(name, _initializer, (rows, config.hidden_size)))
+        def look_up(name: str, rows: int, ids: ArrayLike) -> jax.Array:
+            return jnp.take(self.param(name, _initializer, (rows, config.hidden_size)), ids, axis=0)
 
-        segments = jnp.asarray(attention_mask)
-        positions = jnp.where(segments > 0, jnp.arange(segments.shape[-1]) - sequence_starts(segments), 0)
-        x = table("words", config.vocab_size)[input_ids]
-        x += table("token_types", config.token_types)[0 if token_type_ids is None else token_type_ids]
-        x += table("positions", config.position_offset + config.max_length)[
-            config.position_offset + positions
-        ]
+        positions = _positions(jnp.asarray(attention_mask), config)
+        if jnp.shape(input_ids) != positions.shape or positions.ndim != 2:
+            raise DataError(
+                f"input_ids {jnp.shape(input_ids)} and attention_mask {positions.shape} must both have "
+                "the shape [batch, tokens]."
+            )
+        x = look_up("words", config.vocab_size, input_ids)
+        x += look_up("token_types", config.token_types, 0 if token_type_ids is None else token_type_ids)
+        x += look_up("positions", config.position_offset + config.max_length, positions)
         return Dropout(config.hidden_dropout)(self._norm("norm")(x), train=train)
+
+
+def _positions(segments: jax.Array, config: BertConfig) -> jax.Array:
+    """Rows of the position table, from the first again in each sequence. [B, T] -> [B, T]."""
+    steps = jnp.arange(segments.shape[-1]) - sequence_starts(segments)
+    if segments.shape[-1] > config.max_length:
+        with contextlib.suppress(jax.errors.ConcretizationTypeError):  # under jit, the look-up gives NaN
+            longest = int(jnp.where(segments > 0, steps, 0).max()) + 1
+            if longest > config.max_length:
+                raise DataError(
+                    f"A sequence has {longest} tokens, but the encoder takes {config.max_length} at most. "
+                    "Cut it into windows, as WordPieces.encode does."
+                )
+    # As in transformers, padding counts on in BERT and has a row of its own in RoBERTa.
+    padding = -1 if config.position_offset else jnp.minimum(steps, config.max_length - 1)
+    return config.position_offset + jnp.where(segments > 0, steps, padding)
 
 
 class BertLayer(_BertModule):
@@ -90,17 +115,23 @@ class BertLayer(_BertModule):
     def __call__(self, x: jax.Array, attention_mask: ArrayLike, *, train: bool = False) -> jax.Array:
         """[B, T, D] and [B, T] -> [B, T, D]."""
         config = self.config
-        drop = Dropout(config.hidden_dropout)
-        attention = SelfAttention(config.heads, config.attention_dropout, self.dtype, name="attention")
-        x = self._norm("attention_norm")(
-            x + drop(attention(x, jnp.asarray(attention_mask), train=train), train=train)
+        drop = functools.partial(Dropout(config.hidden_dropout), train=train)
+        attention = SelfAttention(
+            config.heads, config.attention_dropout, self.dtype, self.allow_fused_attention, name="attention"
         )
-        rows = x.reshape(-1, config.hidden_size)
+        rows = x.reshape(-1, config.hidden_size)  # [B * T, D]: every product is a plain matrix product
+        rows += drop(attention(rows, jnp.asarray(attention_mask), train=train))
+        rows = self._norm("attention_norm")(rows)
         inner = gelu(self._dense(config.intermediate_size, "expand")(rows))
-        rows = self._norm("output_norm")(
-            rows + drop(self._dense(config.hidden_size, "contract")(inner), train=train)
+        # Stored as [D, inner]: on a CPU, the gradient of a wide kernel comes faster than that of a tall one.
+        contract = nn.Einsum(
+            (config.hidden_size, config.intermediate_size),
+            "ni,di->nd",
+            dtype=self.dtype,
+            kernel_init=_initializer,
+            name="contract",
         )
-        return rows.reshape(x.shape)
+        return self._norm("output_norm")(rows + drop(contract(inner))).reshape(x.shape)
 
 
 class BertMaskedLMHead(_BertModule):
@@ -119,7 +150,9 @@ class Bert(_BertModule):
 
     def setup(self) -> None:
         self.embedder = BertEmbedder(self.config, self.dtype)
-        self.layer = [BertLayer(self.config, self.dtype) for _ in range(self.config.layers)]
+        self.layer = [
+            BertLayer(self.config, self.dtype, self.allow_fused_attention) for _ in range(self.config.layers)
+        ]
         self.mlm_head = BertMaskedLMHead(self.config, self.dtype)
 
     def __call__(

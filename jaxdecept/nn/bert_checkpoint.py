@@ -140,7 +140,10 @@ class _Weights:
             },
             "attention_norm": self.norm(f"{name}.attention.output.LayerNorm"),
             "expand": self.dense(f"{name}.intermediate.dense", width, inner),
-            "contract": self.dense(f"{name}.output.dense", inner, width),
+            "contract": {
+                "kernel": self.take(f"{name}.output.dense.weight", width, inner),
+                "bias": self.take(f"{name}.output.dense.bias", width),
+            },
             "output_norm": self.norm(f"{name}.output.LayerNorm"),
         }
 
