@@ -31,7 +31,12 @@ def _time_side(
         "precision": machine["precision"],
         "must_agree": side.role != "int8",
     }
-    order: dict[str, Any] = {"function": side.function, "folder": str(folder), "job": row.job or row.name, "options": options}
+    order: dict[str, Any] = {
+        "function": side.function,
+        "folder": str(folder),
+        "job": row.job or row.name,
+        "options": options,
+    }
     order |= {"scale": _SMOKE_SCALE if args.smoke else args.scale, "tiny": args.smoke}
     # A CPU has one device, unless each core is made to stand for one.
     simulated = row.name == "scaling" and not machine["accelerator"]

@@ -1,5 +1,6 @@
 """Running one per-device function on every device of every host."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -24,6 +25,19 @@ def on_accelerator() -> bool:
 
 def describe() -> str:
     return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+
+
+@functools.cache
+def cpu_options(**options: Any) -> dict[str, Any] | None:
+    """`compiler_options` that change only the speed: None on an accelerator, or if XLA has renamed one."""
+    if on_accelerator():
+        return None
+    options["xla_cpu_prefer_vector_width"] = 512
+    try:
+        jax.jit(lambda: None).lower().compile(options)
+    except jax.errors.JaxRuntimeError:
+        return None
+    return options
 
 
 def compute_dtype(precision: Precision) -> DTypeLike:
@@ -70,11 +84,14 @@ class Devices:
         everywhere = NamedSharding(self._mesh, PartitionSpec())
         return jax.tree.map(lambda x: jax.make_array_from_process_local_data(everywhere, np.asarray(x)), tree)
 
-    def spread(self, function: Callable[[Any, Any, Any], Any], *, donate: bool = False) -> Callable[..., Any]:
+    def spread(
+        self, function: Callable[[Any, Any, Any], Any], *, donate: bool = False, **options: Any
+    ) -> Callable[..., Any]:
         """Compile `function(state, shared, shard)`, whose result must be the same on every device.
 
         The compiled form takes host shards stacked on a leading axis, one for each device.
         `function` may use collectives over `AXIS`. With `donate`, it takes over the buffers of `state`.
+        `options` go to the CPU's compiler under `jit`.
         """
         donated = (0,) if donate else ()
         if self.parallel == "pmap":
@@ -91,7 +108,7 @@ class Devices:
         sharded = jax.shard_map(
             on_shard, mesh=self._mesh, in_specs=(whole, whole, split), out_specs=whole, check_vma=False
         )
-        jitted = jax.jit(sharded, donate_argnums=donated)
+        jitted = jax.jit(sharded, donate_argnums=donated, compiler_options=cpu_options(**options))
         if jax.process_count() == 1:
             return jitted
         sharding = NamedSharding(self._mesh, split)

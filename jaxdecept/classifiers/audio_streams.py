@@ -10,7 +10,7 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from jaxdecept import features
-from jaxdecept.classifiers.streams import FeatureSettings, Stream
+from jaxdecept.classifiers.streams import SCAN_LANES, FeatureSettings, Stream
 from jaxdecept.data import Corpus
 from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.weights import Weights
@@ -71,6 +71,7 @@ class FrameStream(Stream):
     lstm: BLSTMSettings
 
     column = "audio"
+    lanes = SCAN_LANES
 
     def encode(self, corpus: Corpus, *, training: bool) -> list[list[np.ndarray]]:
         clips, limit = _extract(corpus, "mfcc", self.settings, training), self.settings.max_frames

@@ -133,7 +133,8 @@ class NeuralClassifier:
         dtype = compute_dtype(self.config.train.precision)
         branches: dict[str, Any] = {name: stream.branch(dtype) for name, stream in self.streams.items()}
         self.module = SingleBranch(**branches) if len(branches) == 1 else Hybrid(**branches)
-        self._predictor = Predictor(self.module, self.devices)
+        lanes = max(stream.lanes for stream in self.streams.values())
+        self._predictor = Predictor(self.module, self.devices, lanes=lanes)
 
 
 def _in_branch(name: str, weights: Weights) -> Weights:

@@ -13,6 +13,8 @@ from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.weights import Weights
 from jaxdecept.settings import Count, PositiveCount
 
+SCAN_LANES = 256  # each step of a scan is one matrix product with this many rows
+
 
 @dataclass(frozen=True)
 class FeatureSettings:
@@ -37,6 +39,7 @@ class Stream(ABC):
 
     column: ClassVar[str]
     field: ClassVar[str] = "sequences"  # of `Examples`
+    lanes: ClassVar[int] = 1  # that its branch needs to predict at full speed
 
     def fit(self, train: Corpus) -> None:  # noqa: B027
         """Learn or fetch what encoding needs."""

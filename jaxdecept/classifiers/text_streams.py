@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxdecept.classifiers.streams import FeatureSettings, Stream
+from jaxdecept.classifiers.streams import SCAN_LANES, FeatureSettings, Stream
 from jaxdecept.data import Corpus
 from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.weights import Weights, flat
@@ -34,6 +34,7 @@ class WordStream(Stream):
     lstm: BLSTMSettings
 
     column = "text"
+    lanes = SCAN_LANES
 
     def fit(self, train: Corpus) -> None:
         settings = self.settings

@@ -1,6 +1,5 @@
 """Laying sequences end to end in lanes, in so few shapes that a run compiles only a few times."""
 
-import bisect
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,8 +8,8 @@ import numpy as np
 
 from jaxdecept.batch import Batch, Packed
 from jaxdecept.engine.examples import Examples
+from jaxdecept.engine.fitting import place
 
-SLACK = 1.04  # room beyond the mean number of steps, since packing is never perfect
 _SHORTEST_LANE, _SHORT_LANE = 16, 64
 
 
@@ -26,7 +25,8 @@ class Packer:
     def __init__(self, examples: Examples, rows: float) -> None:
         self.examples = examples
         if examples.sequences is not None:
-            self._capacity = round_up(SLACK * rows * examples.lengths.mean(), per_doubling=16)
+            slack = 1.005 + 0.25 / rows  # the fewer the rows, the less snugly they pack
+            self._capacity = slack * rows * examples.lengths.mean()
             longest = [max(map(len, windows)) for windows in examples.sequences]
             self._longest_lane = round_up(max(*longest, _SHORTEST_LANE), per_doubling=2)
             # Three shards in four fit the usual lane. Short lanes are not worth a second compilation.
@@ -74,25 +74,11 @@ class Packer:
         lane = self._usual_lane
         while lane < longest:
             lane = min(2 * lane, self._longest_lane)
-        lanes = max(round(self._capacity / lane), 1)
-        steps = max(lane, round_up(self._capacity / lanes, per_doubling=16))
+        lanes = max(int(self._capacity / lane + 0.2), 1)  # longer lanes waste less than an extra one
+        steps = max(lane, round_up(self._capacity / lanes, per_doubling=32))
         growth = 1.125
         while True:
-            places = [_best_fit(lengths, lanes, steps) for lengths in shards]
+            places = [place(lengths, lanes, steps) for lengths in shards]
             if all(starts is not None for starts in places):
                 return lanes, steps, [starts or [] for starts in places]
             steps, growth = round_up(steps * growth, per_doubling=16), growth**2 if growth < 1.5 else 2
-
-
-def _best_fit(lengths: list[int], lanes: int, steps: int) -> list[int] | None:
-    """Each window's start in the flattened lanes, longest first into the tightest gap; or None."""
-    gaps = [(steps, lane * steps) for lane in range(lanes)]  # size and start, kept sorted
-    starts = [0] * len(lengths)
-    for window in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
-        length = lengths[window]
-        tightest = bisect.bisect_left(gaps, (length, 0))
-        if tightest == lanes:
-            return None
-        size, starts[window] = gaps.pop(tightest)
-        bisect.insort(gaps, (size - length, starts[window] + length))
-    return starts

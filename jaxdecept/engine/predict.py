@@ -1,6 +1,7 @@
 """Logits for any number of rows, in packed batches."""
 
 import math
+import operator
 from collections import deque
 from typing import Any
 
@@ -12,12 +13,14 @@ from jaxdecept.batch import Batch
 from jaxdecept.devices import AXIS, Devices, on_accelerator
 from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.grouping import deal, even_out, into_batches
-from jaxdecept.engine.packing import SLACK, Packer, round_up
+from jaxdecept.engine.packing import Packer, round_up
 from jaxdecept.engine.weights import flat
 from jaxdecept.nn.lstm import PROJECTIONS
 
-_MOST_ROWS, _MOST_STEPS = 512, 4096  # per CPU device and batch; more would only fall out of the cache
+# Per CPU device and batch. A few thousand steps make full-sized matrix products, unless they come in turn.
+_MOST_ROWS, _USUAL_STEPS, _MOST_STEPS = 2048, 2048, 200_000
 _ACCELERATOR_FACTOR = 16
+_WIDE = 1024
 _IN_FLIGHT = 2  # the host packs one batch while the device works on another
 
 
@@ -31,9 +34,9 @@ def _vocabulary_size(variables: Any) -> int:
 
 
 class Predictor:
-    """Holds the compiled forward pass of a module."""
+    """Holds the compiled forward pass of a module, which runs best on at least `lanes` lanes."""
 
-    def __init__(self, module: nn.Module, devices: Devices) -> None:
+    def __init__(self, module: nn.Module, devices: Devices, *, lanes: int = 1) -> None:
         def forward(variables: Any, _: None, batch: Batch) -> jax.Array:
             logits: Any = module.apply(variables, batch)
             heads = jax.numpy.stack([head for head in logits if head is not None], axis=1)
@@ -43,32 +46,45 @@ class Predictor:
             return module.apply(variables, batch, mutable=[PROJECTIONS])[1]
 
         self.module, self.devices = module, devices
+        self._lanes = lanes
+        self._projected: tuple[list[Any], Any] | None = None
         self._project = devices.spread(project)
         self._forward = devices.spread(forward)
+        # XLA's other library of matrix products is faster on thousands of rows, and slower on few.
+        self._forward_wide = devices.spread(forward, xla_cpu_experimental_ynn_fusion_type="")
 
     def logits(self, variables: Any, examples: Examples) -> np.ndarray:
         """[N, heads, 2] in the order of `examples`, under variables that `devices` has replicated."""
         rows = self._rows_per_device(examples)
         packer, lengths, hands = Packer(examples, rows), examples.lengths, self.devices.count
-        slots = round_up(rows, per_doubling=2)
+        slots = round_up(rows, per_doubling=16 if rows > 256 else 1)
         # Neighbours are often alike in length, and a mix packs better.
         order = np.random.default_rng(0).permutation(len(examples))
         batches = even_out(into_batches(order, rows * hands), lengths)
         dealt = np.stack([deal(batch, lengths, hands) for batch in batches])
         places = np.pad(dealt, ((0, 0), (0, 0), (0, slots - rows)), constant_values=-1)
         if 0 < _vocabulary_size(variables) < lengths.sum() / hands:  # then project each word just once
-            variables = variables | self._project(variables, None, packer.pack(places[0]))
+            variables = self._with_projections(variables, packer.pack(places[0]))
+        forward = self._forward_wide if examples.acoustic is not None and rows >= _WIDE else self._forward
         pending, results = deque[jax.Array](), []
         for shards in places:
-            pending.append(self._forward(variables, None, packer.pack(shards)))
+            pending.append(forward(variables, None, packer.pack(shards)))
             if len(pending) > _IN_FLIGHT:
                 results.append(np.asarray(pending.popleft()))
         results.extend(map(np.asarray, pending))
         return np.stack(results)[places >= 0][np.argsort(places[places >= 0])]
 
     def _rows_per_device(self, examples: Examples) -> int:
-        factor = _ACCELERATOR_FACTOR if on_accelerator() else 1
-        fitting = _MOST_STEPS / (SLACK * max(examples.lengths.mean(), 1))
-        most = max(int(factor * min(_MOST_ROWS, fitting)), 1)
+        """Enough for full speed, and alike in all batches."""
+        lengths, factor = examples.lengths, _ACCELERATOR_FACTOR if on_accelerator() else 1
+        steps = np.clip(self._lanes * lengths.max(), _USUAL_STEPS, _MOST_STEPS)
+        most = max(int(factor * min(_MOST_ROWS, steps / max(lengths.mean(), 1))), 1)
         share = math.ceil(len(examples) / self.devices.count)
-        return min(most, round_up(share, per_doubling=4))
+        return math.ceil(share / math.ceil(share / most))
+
+    def _with_projections(self, variables: Any, sample: Batch) -> Any:
+        """The variables with each word's projection, which is kept for as long as they stay the same."""
+        leaves = jax.tree.leaves(variables)
+        if self._projected is None or any(map(operator.is_not, leaves, self._projected[0])):
+            self._projected = leaves, self._project(variables, None, sample)
+        return variables | self._projected[1]

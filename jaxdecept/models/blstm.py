@@ -12,7 +12,7 @@ from jaxdecept.batch import Batch
 from jaxdecept.nn.dropout import Dropout
 from jaxdecept.nn.lstm import BiLSTM
 from jaxdecept.nn.normalization import Standardize
-from jaxdecept.nn.pooling import AttentionPool, mean_pool
+from jaxdecept.nn.pooling import AttentionPool
 from jaxdecept.settings import PositiveCount, Rate
 
 
@@ -40,14 +40,10 @@ class _BLSTM(nn.Module):
         if train and settings.input_dropout:
             x, table = Dropout(settings.input_dropout)(x if table is None else table[x], train=True), None
         lstm = BiLSTM(settings.units, self.dtype, name="lstm")
-        if settings.pooling == "mean":
-            pooled = mean_pool(lstm(x, segments, table), segments, count)
-        elif settings.pooling == "attention":
+        if settings.pooling == "attention":
             pooled = AttentionPool(name="attention")(lstm(x, segments, table), segments, count)
         else:
-            pooled = lstm.final_states(x, segments, count, table)
-            if settings.pooling == "output":
-                pooled = pooled.reshape(count, 2, 2, -1)[:, :, 0].reshape(count, -1)  # h without c
+            pooled = lstm.summarize(x, segments, count, table, summary=settings.pooling, train=train)
         return Dropout(settings.dropout)(pooled, train=train)
 
 

@@ -6,19 +6,20 @@ from jax.test_util import check_grads
 
 from jaxdecept.nn import BiLSTM
 
-LENGTHS, WIDTH, UNITS = [7, 1, 4], 5, 6
+LENGTHS, UNITS = [7, 1, 4], 6
 MASK = np.arange(7) < np.array(LENGTHS)[:, None]
 ROWS = MASK * np.arange(1, 4)[:, None]
 
 
-@pytest.fixture(scope="module")
-def case():
-    x = np.random.default_rng(0).normal(size=(3, 7, WIDTH)).astype(np.float32)
+@pytest.fixture(scope="module", params=[5, 40])  # narrow inputs are projected inside the scan
+def case(request):
+    x = np.random.default_rng(0).normal(size=(3, 7, request.param)).astype(np.float32)
     lstm = BiLSTM(UNITS)
     return lstm, jax.jit(lstm.init)(jax.random.key(0), x, MASK), x
 
 
-def test_outputs_states_and_gradients_match_pytorch(case, torch):
+@pytest.mark.parametrize("train", [False, True])
+def test_outputs_states_and_gradients_match_pytorch(case, torch, train):
     lstm, variables, x = case
     random = np.random.default_rng(1)
     on_outputs, on_finals = (random.normal(size=s).astype("f") for s in [(3, 7, 2 * UNITS), (3, 4 * UNITS)])
@@ -26,13 +27,13 @@ def test_outputs_states_and_gradients_match_pytorch(case, torch):
     def ours(variables, x):
         outputs, finals = (
             lstm.apply(variables, x, MASK),
-            lstm.apply(variables, x, ROWS, 3, method="final_states"),
+            lstm.apply(variables, x, ROWS, 3, train=train, method="summarize"),
         )
         return (outputs * on_outputs).sum() + (finals * on_finals).sum(), (outputs, finals)
 
     (grads, x_grad), (outputs, finals) = jax.jit(jax.grad(ours, (0, 1), has_aux=True))(variables, x)
 
-    peer = torch.nn.LSTM(WIDTH, UNITS, batch_first=True, bidirectional=True)
+    peer = torch.nn.LSTM(x.shape[-1], UNITS, batch_first=True, bidirectional=True)
     names = {
         (direction, ours): f"{theirs}_l0{suffix}"
         for direction, suffix in [("forward", ""), ("backward", "_reverse")]
@@ -63,10 +64,8 @@ def test_packed_sequences_equal_padded_ones(case):
     np.testing.assert_allclose(
         lstm.apply(variables, lane, segments)[0], lstm.apply(variables, x, MASK)[MASK], atol=1e-6
     )
-    finals = lstm.apply(variables, lane, segments, 4, method="final_states")
-    np.testing.assert_allclose(
-        finals[:3], lstm.apply(variables, x, ROWS, 3, method="final_states"), atol=1e-6
-    )
+    finals = lstm.apply(variables, lane, segments, 4, method="summarize")
+    np.testing.assert_allclose(finals[:3], lstm.apply(variables, x, ROWS, 3, method="summarize"), atol=1e-6)
     assert not finals[3].any()
 
 
@@ -87,3 +86,20 @@ def test_nan_in_padding_reaches_no_gradient(case, dtype):
 
     dirty = gradient(BiLSTM(UNITS, dtype), np.where(mask[..., None], x, np.nan))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=0.05), dirty, gradient(lstm, x))
+
+
+@pytest.mark.parametrize("train", [False, True])
+def test_summaries_follow_from_the_outputs_also_through_a_projected_table(case, train):
+    lstm, variables, x = case
+    outputs = np.asarray(lstm.apply(variables, x, MASK))
+    last = outputs[range(3), np.array(LENGTHS) - 1, :UNITS]
+    expected = {
+        "mean": outputs.sum(1) / MASK.sum(1)[:, None],
+        "output": np.hstack([last, outputs[:, 0, UNITS:]]),
+    }
+    table, ids = x.reshape(21, -1), np.arange(21).reshape(3, 7)
+    stored = lstm.apply(variables, ids, MASK, table, mutable=["projections"])[1]
+    for summary, vectors in expected.items():
+        for known, words in (variables, table), (variables | stored, np.zeros_like(table)):
+            found = lstm.apply(known, ids, ROWS, 3, words, summary=summary, train=train, method="summarize")
+            np.testing.assert_allclose(found, vectors, atol=1e-5)
