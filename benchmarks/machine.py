@@ -26,7 +26,8 @@ def _processor() -> str:
 
 def _matrix_product_rate() -> float:
     size = 8192 if devices.on_accelerator() else 2048
-    x, product = jnp.ones((size, size), devices.compute_dtype("auto")), jax.jit(jnp.matmul)
+    x = jax.random.normal(jax.random.key(0), (size, size), devices.compute_dtype("auto"))
+    product = jax.jit(jnp.matmul)
     return 2 * size**3 / min(measure(lambda: product(x, x).block_until_ready()).seconds)
 
 

@@ -16,7 +16,7 @@ OURS = Side("jaxdecept", "ours.on_all_devices", "ours")
 SMILE = Side("openSMILE", "audio.opensmile_alone")
 EAGER = Side("PyTorch", "pytorch.eager")
 COMPILED = Side("PyTorch, compiled", "pytorch.compiled")
-UNTUNED = Side("PyTorch, padded", "pytorch.untuned", "untuned")
+UNTUNED = Side("PyTorch, untuned", "pytorch.untuned", "untuned")
 ONNX = Side("ONNX Runtime", "onnx_runtime.full_precision")
 INT8 = Side("ONNX Runtime, int8", "onnx_runtime.int8", "int8")
 FLAX = Side("Flax layers", "stock_flax.stock")
@@ -49,6 +49,12 @@ _PEERS = {
     "bert": (EAGER, COMPILED, UNTUNED),
 }
 
+
+def _training_peers(kind: str) -> tuple[Side, ...]:
+    """Only BERT's peers regroup the shuffled batches, so only there is the untuned way another one."""
+    return tuple(side for side in _PEERS[kind] if side != UNTUNED or kind == "bert")
+
+
 ROWS = (
     Row("is09", "IS09, CXD-shaped", (SMILE,)),
     Row("is09-long", "IS09, 28 s clips", (SMILE,)),
@@ -70,7 +76,7 @@ ROWS = (
         Row(f"predict-{kind}", f"{title}, prediction", (*_PEERS[kind], ONNX, *[INT8] * (kind == "bert")))
         for kind, title in _MODELS.items()
     ),
-    *(Row(f"train-{kind}", f"{title}, training", _PEERS[kind]) for kind, title in _MODELS.items()),
+    *(Row(f"train-{kind}", f"{title}, training", _training_peers(kind)) for kind, title in _MODELS.items()),
     Row(
         "scaling",
         "Hybrid, training on all devices",

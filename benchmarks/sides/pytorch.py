@@ -13,6 +13,7 @@ from benchmarks.sides.torch_models import Classifier
 
 GPU = torch.cuda.is_available()
 DEVICE = "cuda" if GPU else "cpu"
+_DENSE_ROWS = 32_768 if GPU else 2048
 
 Features = tuple[np.ndarray | None, Sequence[np.ndarray] | None]  # acoustic rows, and sequences
 
@@ -54,7 +55,8 @@ def _tuned(case: Case, model: Classifier) -> dict[str, Way]:
         return sorted_ways(case, model, lambda: (case.arrays.get("acoustic"), case.sequences))
     if case.kind == "bert":
         return {"length-grouped": _training(case, model, _perfectly_grouped(case))}
-    layouts = {"dnn": [""], "blstm-mfcc": ["packed", "flipped"]}.get(case.kind, ["packed"])
+    # On a CPU, packed sequences as long as MFCC's train about ten times slower than padded ones.
+    layouts = ["flipped"] + ["packed"] * GPU if case.kind == "blstm-mfcc" else ["packed"]
     return {layout: _training(case, model, case.sequences, layout) for layout in layouts}
 
 
@@ -81,26 +83,38 @@ def sorted_ways(case: Case, model: Classifier, features: Callable[[], Features])
 def predict_sorted(
     model: Classifier, acoustic: np.ndarray | None, sequences: Sequence[np.ndarray] | None, size: int
 ) -> np.ndarray:
-    lengths = np.array([len(x) for x in sequences or (() if acoustic is None else acoustic)])
+    lengths, heard = np.array([len(x) for x in sequences or (() if acoustic is None else acoustic)]), None
+    if model.kind == "hybrid" and acoustic is not None and len(acoustic) > size:
+        # The dense branch goes first, in large batches, so that grouping by length does not shrink them.
+        with torch.inference_mode(), torch.autocast(DEVICE, torch.bfloat16, enabled=GPU):
+            blocks = torch.from_numpy(acoustic).to(DEVICE).split(_DENSE_ROWS)
+            heard = torch.cat([model.hear(block).clone() for block in blocks])
     # Without padding, an LSTM takes its fast path. Long transcripts have too many lengths for that.
     equal = model.kind != "bert" and len(set(lengths)) <= len(lengths) / 8
-    return _predict(model, (acoustic, sequences), batching.by_length(lengths, size, equal=equal))
+    batches = batching.by_length(lengths, size, equal=equal)
+    return _predict(model, (acoustic if heard is None else None, sequences), batches, heard)
 
 
-def _logits(model: Classifier, features: Features, rows: np.ndarray) -> list[torch.Tensor]:
+def _logits(
+    model: Classifier, features: Features, rows: np.ndarray, heard: torch.Tensor | None = None
+) -> list[torch.Tensor]:
     inputs = batching.padded(*features, rows)
     tensors = {
         k: torch.from_numpy(x).to("cpu" if k == "lengths" else DEVICE, non_blocking=True)
         for k, x in inputs.items()
     }
     with torch.autocast(DEVICE, torch.bfloat16, enabled=GPU):
-        return [logits.float() for logits in model(**tensors)]
+        return [logits.float() for logits in model(**tensors, heard=None if heard is None else heard[rows])]
 
 
-def _predict(model: Classifier, features: Features, batches: list[np.ndarray]) -> np.ndarray:
+def _predict(
+    model: Classifier, features: Features, batches: list[np.ndarray], heard: torch.Tensor | None = None
+) -> np.ndarray:
     with torch.inference_mode():
         outputs = (
-            torch.cat([_logits(model, features, rows)[0].softmax(-1)[:, 1] for rows in batches]).cpu().numpy()
+            torch.cat([_logits(model, features, rows, heard)[0].softmax(-1)[:, 1] for rows in batches])
+            .cpu()
+            .numpy()
         )
     return outputs[np.argsort(np.concatenate(batches))]
 

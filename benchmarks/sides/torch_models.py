@@ -118,12 +118,21 @@ class Classifier(nn.Module):
             self.dropout = nn.Dropout(self.settings["bert"]["dropout"])
 
     def forward(
-        self, acoustic: Tensor | None = None, values: Tensor | None = None, lengths: Tensor | None = None
+        self,
+        acoustic: Tensor | None = None,
+        values: Tensor | None = None,
+        lengths: Tensor | None = None,
+        heard: Tensor | None = None,
     ) -> list[Tensor]:
-        parts = [] if self.dense is None else [self.dense(self._standardized(acoustic))]
+        parts = [] if self.dense is None else [self.hear(acoustic) if heard is None else heard]
         if values is not None and lengths is not None:
             parts.append(self._read(values, lengths))
         return [head(x) for head, x in zip(self.heads, [torch.cat(parts, -1), parts[-1]], strict=False)]
+
+    def hear(self, acoustic: Any) -> Tensor:
+        """The dense branch alone."""
+        assert self.dense is not None
+        return self.dense(self._standardized(acoustic))
 
     def _standardized(self, x: Any) -> Tensor:
         return (x - self.mean) / self.deviation

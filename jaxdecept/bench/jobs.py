@@ -76,7 +76,7 @@ def _size(model: NeuralClassifier, examples: Examples) -> tuple[int, str]:
 def built_in(workloads: Workloads) -> dict[str, Callable[[], Job]]:
     """Each job on its synthetic workload, by name, to be made when it is wanted."""
 
-    def speech(rows: int = 2000, seconds: float | None = None) -> Corpus:
+    def speech(rows: int = 1000, seconds: float | None = None) -> Corpus:
         return workloads.speech(workloads.rows(rows), seconds)
 
     def on_files(job: Callable[[NeuralClassifier, Corpus], Job], kind: str, corpus: Corpus) -> Job:
@@ -97,7 +97,7 @@ def built_in(workloads: Workloads) -> dict[str, Callable[[], Job]]:
         "mfcc": lambda: extraction(speech(), "mfcc"),
         "wav-hybrid": lambda: on_files(files_to_predictions, "hybrid", speech()),
         "wav-hybrid-long": lambda: on_files(files_to_predictions, "hybrid", speech(64, 28)),
-        "wav-hybrid-10x": lambda: on_files(files_to_predictions, "hybrid", speech(20_000)),
+        "wav-hybrid-10x": lambda: on_files(files_to_predictions, "hybrid", speech(10_000)),
         "latency-hybrid": lambda: on_files(one_at_a_time, "hybrid", speech(50)),
         "text-blstm-words": partial(from_text, "blstm-words"),
         "text-bert": partial(from_text, "bert"),
