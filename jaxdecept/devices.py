@@ -61,10 +61,14 @@ def is_first_host() -> bool:
 
 
 def first_hosts_choice(choice: bool) -> bool:
-    """The first host's value on every host. All hosts must call this, so it is also a barrier."""
+    """The first host's value on every host. All hosts must call this."""
     if jax.process_count() == 1:
         return choice
     return bool(multihost_utils.process_allgather(np.asarray(choice))[0])
+
+
+def wait_for_hosts() -> None:
+    first_hosts_choice(True)
 
 
 class Devices:

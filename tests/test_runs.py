@@ -8,6 +8,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
+import soundfile
 
 import jaxdecept
 from jaxdecept.engine.checkpoint import Checkpoints
@@ -101,7 +102,7 @@ def test_the_same_call_resumes(unfinished, run, small_corpus, caplog):
 def test_resuming_with_other_data_or_settings_is_refused_and_loses_nothing(unfinished, small_corpus):
     with pytest.raises(RunError, match=r"train\.epochs was 3 and is now 4"):
         train(small_corpus, unfinished, overrides={"train.epochs": 4})
-    with pytest.raises(RunError, match=f"content of row '{small_corpus.ids[5]}' has changed"):
+    with pytest.raises(RunError, match=f"text of row '{small_corpus.ids[5]}' has changed"):
         train(edited(small_corpus, 5, "edited"), unfinished)
     with pytest.raises(RunError, match=f"row '{small_corpus.ids[0]}' is gone"):
         train(small_corpus.take(range(1, 80)), unfinished)
@@ -114,11 +115,37 @@ def test_a_finished_run_is_replaced_only_when_asked(run, small_corpus, tmp_path)
     train(small_corpus, out)
     with pytest.raises(RunError, match="--overwrite"):
         train(small_corpus, out, "dnn")
+    with pytest.raises(DataError, match="absent"):
+        train(small_corpus, out, overrides={"features.glove": "absent.txt"}, overwrite=True)
     assert (out / "metrics.json").read_bytes() == before
+    assert jaxdecept.load(out).columns == ("audio", "text")
     (out / "notes.txt").write_text("mine")
     train(small_corpus, out, "dnn", overwrite=True)
     assert jaxdecept.load(out).columns == ("audio",)
     assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_files_damaged_behind_a_sound_header_are_all_refused_before_training_or_skipped(
+    run, small_corpus, tmp_path
+):
+    splits = [row["split"] for row in read(run / "splits.csv")]
+    bad, clips = [splits.index(name) for name in ("train", "validation", "test")], list(small_corpus.clips)
+    for row in bad:
+        clips[row] = tmp_path / f"bad-{row}.wav"
+        soundfile.write(clips[row], np.full(800, np.nan), 16000, "FLOAT")
+    corpus = dataclasses.replace(small_corpus, clips=clips)
+    with pytest.raises(DataError, match="3 of 80 rows"):
+        train(corpus, tmp_path / "run", "dnn")
+    assert not RunFolder(tmp_path / "run").has_training
+    train(corpus, tmp_path / "run", "dnn", skip_bad_audio=True)
+    assert set(RunFolder(tmp_path / "run").read_metrics()["skipped"]) == {corpus.ids[row] for row in bad}
+
+
+def test_a_damaged_checkpoint_gets_a_clear_error(unfinished, small_corpus):
+    for path in (unfinished / "checkpoints").rglob("manifest.ocdbt"):
+        path.write_text("x")
+    with pytest.raises(RunError, match=r"checkpoint in .* is damaged"):
+        train(small_corpus, unfinished)
 
 
 def test_a_foreign_or_busy_folder_is_refused(small_corpus, tmp_path):

@@ -48,6 +48,18 @@ def read_clips(clips: Sequence[Clip]) -> Iterator[Decoded]:
     Bad clips are named together in one `DataError`, after all the good ones have been yielded.
     """
     problems: Problems = {}
+    yield from _read_all(clips, problems)
+    _refuse(clips, problems)
+
+
+def decoding_problems(clips: Sequence[Clip]) -> Problems:
+    """What is wrong with the bad clips, from decoding them all: a sound header can hide a damaged body."""
+    problems: Problems = {}
+    deque(_read_all(clips, problems), maxlen=0)
+    return problems
+
+
+def _read_all(clips: Sequence[Clip], problems: Problems) -> Iterator[Decoded]:
     files = _by_file(clips, problems)
     threads = _thread_count([clips[indices[0]].path for indices in files[:: len(files) // 8 + 1]])
     size = max(1, min(_FILES_PER_JOB, len(files) // (4 * threads)))
@@ -61,7 +73,6 @@ def read_clips(clips: Sequence[Clip]) -> Iterator[Decoded]:
             if following := next(jobs, None) if handover is None else job:
                 running.append((following, pool.submit(next, following, None)))
             yield from handover or ()
-    _refuse(clips, problems)
 
 
 def clip_fingerprints(clips: Sequence[Clip]) -> list[str]:
@@ -92,7 +103,7 @@ def survey_clips(clips: Sequence[Clip]) -> tuple[np.ndarray, Problems]:
             seconds[index] = (min(last, length) - first) / SAMPLE_RATE
         else:
             problems[index] = _outside(clips[index], length)
-    return seconds, _with_paths(clips, problems)
+    return seconds, problems
 
 
 def _span(clip: Clip) -> tuple[int, int]:
@@ -214,11 +225,11 @@ def _explain(error: Exception) -> str:
     return f"The file cannot be read ({error.strerror})." if isinstance(error, OSError) else str(error)
 
 
-def _with_paths(clips: Sequence[Clip], problems: Mapping[int, str]) -> Problems:
+def with_paths(clips: Sequence[Clip], problems: Mapping[int, str]) -> Problems:
     return {index: f"{clips[index].path}: {problems[index]}" for index in sorted(problems)}
 
 
 def _refuse(clips: Sequence[Clip], problems: Mapping[int, str]) -> None:
     if problems:
-        lines = dict.fromkeys(f"  {problem}" for problem in _with_paths(clips, problems).values())
+        lines = dict.fromkeys(f"  {problem}" for problem in with_paths(clips, problems).values())
         raise DataError("\n".join([f"{len(problems)} of {len(clips)} audio clips cannot be used:", *lines]))

@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 from numpy.typing import ArrayLike
 
-from jaxdecept.data.audio import Clip, clip_fingerprints, survey_clips
+from jaxdecept.data.audio import Clip, clip_fingerprints, decoding_problems, survey_clips, with_paths
 from jaxdecept.errors import DataError
 
 PARTS = ("train", "validation", "test")
@@ -106,28 +106,31 @@ class Corpus:
         """The source and row of an example, for a message."""
         return f"{self.source}, row {self.row_numbers[index]}"
 
-    def fingerprints(self) -> list[str]:
-        """A digest of each row's text, audio content and times; not of its id, label or path."""
-        sounds = clip_fingerprints(self.clips) if self.clips else [""] * len(self)
-        return [
-            xxhash.xxh3_128_hexdigest(f"{sound} {text}".encode(errors="surrogatepass"))
-            for sound, text in zip(sounds, self.texts or [""] * len(self), strict=True)
-        ]
+    def fingerprints(self, column: str) -> Sequence[str | None]:
+        """A digest of each row's "text", or of its "audio" content and times; None without that column."""
+        if column == "audio" and self.clips:
+            return clip_fingerprints(self.clips)
+        if column == "text" and self.texts:
+            return [xxhash.xxh3_128_hexdigest(text.encode(errors="surrogatepass")) for text in self.texts]
+        return [None] * len(self)
 
-    def audio_problems(self) -> dict[int, str]:
-        """What is wrong with each row whose audio is unusable, by index. Reads headers only."""
-        return survey_clips(self.clips or ())[1]
+    def audio_problems(self, *, decode: bool = False) -> dict[int, str]:
+        """What is wrong with each row whose audio is unusable, by index: from headers, unless `decode`."""
+        clips = self.clips or ()
+        return with_paths(clips, decoding_problems(clips) if decode else survey_clips(clips)[1])
 
-    def check_audio(self) -> None:
+    def check_audio(self, *, decode: bool = False) -> None:
         """Refuse, naming every row whose audio is missing, undecodable or outside its file."""
-        problems = self.audio_problems()
+        problems = self.audio_problems(decode=decode)
         rows: dict[str, list[str]] = {}
         for index, problem in problems.items():
             rows.setdefault(problem, []).append(str(self.row_numbers[index]))
         if rows:
             lines = [f"  row {', '.join(numbers)}: {problem}" for problem, numbers in rows.items()]
             heading = f"{self.source}: the audio of {len(problems)} of {len(self)} rows cannot be used."
-            raise DataError("\n".join([heading, *lines]))
+            raise DataError(
+                "\n".join([heading, *lines, "Mend these, or leave them out with --skip-bad-audio."])
+            )
 
     def _clean_texts(self) -> tuple[str, ...] | None:
         if self.texts is None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxdecept.data import groups
-from jaxdecept.data.audio import survey_clips
+from jaxdecept.data.audio import survey_clips, with_paths
 from jaxdecept.data.corpus import Corpus
 from jaxdecept.data.splits import CLASSES, natural_order, overlaps
 
@@ -20,6 +20,7 @@ def describe(corpus: Corpus) -> dict[str, Any]:
     truthful, deceptive = (
         (None, None) if corpus.labels is None else np.bincount(corpus.labels, minlength=2).tolist()
     )
+    bad_audio = with_paths(corpus.clips or (), bad_audio)
     problems = [f"Row {corpus.row_numbers[index]}: {why}" for index, why in bad_audio.items()]
     problems += [*_clip_problems(corpus, seconds), *_text_problems(corpus), *_label_problems(corpus)]
     for name, parts in (("split", corpus.splits), ("fold", corpus.folds)):

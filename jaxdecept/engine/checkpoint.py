@@ -10,11 +10,13 @@ import orbax.checkpoint as ocp
 
 from jaxdecept.devices import first_hosts_choice
 from jaxdecept.engine.schedule import Progress
+from jaxdecept.errors import RunError
 
 
 class Checkpoints:
-    """Keeps the latest checkpoint in a folder that all hosts share. Arrays are stored as host arrays,
-    so a run can resume on other devices.
+    """Keeps the latest checkpoint in a folder that all hosts share.
+
+    Arrays are stored as host arrays, so a run can resume on other devices.
     """
 
     def __init__(self, folder: Path, *, seconds: float) -> None:
@@ -45,7 +47,13 @@ class Checkpoints:
         """The latest arrays, in the structure of `like`."""
         leaves, structure = jax.tree.flatten(like)
         items = ocp.args.Composite(arrays=ocp.args.StandardRestore(leaves), progress=ocp.args.JsonRestore())
-        restored = self._manager.restore(self.step, args=items)
+        try:
+            restored = self._manager.restore(self.step, args=items)
+        except Exception as error:  # Orbax, TensorStore and JSON each have their own
+            raise RunError(
+                f"The checkpoint in {self._manager.directory} is damaged ({str(error)[:200]}). "
+                "Delete that folder to train from the start."
+            ) from error
         return jax.tree.unflatten(structure, restored["arrays"]), Progress(**restored["progress"])
 
     def close(self) -> None:

@@ -176,7 +176,7 @@ class Trainer:
         kept = "" if saved is None else f" The last good checkpoint, of step {saved}, is kept."
         raise TrainingError(
             f"The {what} turned non-finite by step {self.progress.step}.{kept} "
-            "Lower train.learning_rate, or set train.clip_norm, and start a new run."
+            "Lower train.learning_rate, or set train.clip_norm, and train again with --overwrite."
         )
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from jaxdecept.data import Corpus
 from jaxdecept.errors import DataError
-from jaxdecept.experiments.identity import contents
 from jaxdecept.experiments.run import load
 from jaxdecept.experiments.run_folder import RunFolder
 from jaxdecept.experiments.scoring import score_heads, usable_rows
@@ -19,17 +18,18 @@ def evaluate(
     corpus.require("label", purpose="evaluation")
     corpus, skipped = usable_rows(corpus, model.columns, skip_bad_audio=skip_bad_audio)
     rows = RunFolder(run).read_rows()
-    seen = set() if include_seen else {row.content for row in rows if row.split in ("train", "validation")}
+    contents = [(row, tuple(getattr(row, column) for column in model.columns)) for row in rows]
+    seen = {content for row, content in contents if row.split in ("train", "validation") and not include_seen}
     # A held-out "yeah" has the content of many training rows, and is held out all the same.
-    held_out = {(row.id, row.content) for row in rows if row.split == "test"}
-    identities = zip(corpus.ids, contents(corpus, model.columns), strict=True)
+    held_out = {(row.id, content) for row, content in contents if row.split == "test"}
+    identities = zip(corpus.ids, zip(*map(corpus.fingerprints, model.columns), strict=True), strict=True)
     test = corpus.take([i for i, row in enumerate(identities) if row in held_out or row[1] not in seen])
     if not len(test):
         raise DataError(
             f"{run} was trained or validated on every row of {corpus.source}. Give it other data, "
             "or add --include-seen for a score that is not held out."
         )
-    known = {row.speaker for row in rows if row.split == "train"}
+    known = {row.speaker for row in rows if row.split == "train" and row.speaker}
     notes = ["Rows that the run was trained on are included: this is no held-out score."] * include_seen
     if shared := known.intersection(test.speakers or ()):
         notes.append(f"{len(shared)} of these speakers have the name of a speaker in the training rows.")

@@ -13,17 +13,14 @@ _HARMLESS = "train.checkpoint_seconds", "features.cache"  # they change no resul
 _MOST_LISTED = 5
 
 
-def contents(corpus: Corpus, columns: Collection[str]) -> list[str]:
-    """A fingerprint of what a model that reads `columns` sees of each row."""
-    texts, clips = corpus.texts if "text" in columns else None, corpus.clips if "audio" in columns else None
-    return dataclasses.replace(corpus, texts=texts, clips=clips).fingerprints()
-
-
 def describe_rows(corpus: Corpus, split: Split, columns: Collection[str]) -> list[Row]:
     assert corpus.labels is not None
     parts = {row: name for name in ("train", "validation", "test") for row in getattr(split, name).tolist()}
     speakers = corpus.speakers or [None] * len(corpus)
-    facts = zip(corpus.ids, contents(corpus, columns), corpus.labels.tolist(), speakers, strict=True)
+    sounds = corpus.fingerprints("audio") if "audio" in columns else [None] * len(corpus)
+    facts = zip(
+        corpus.ids, corpus.fingerprints("text"), sounds, corpus.labels.tolist(), speakers, strict=True
+    )
     return [Row(*known, parts.get(index, "unused")) for index, known in enumerate(facts)]
 
 
@@ -40,7 +37,7 @@ def data_changes(before: list[Row], now: list[Row]) -> list[str]:
     changes = [f"row '{name}' is gone" for name in old if name not in new]
     changes += [f"row '{name}' is new" for name in new if name not in old]
     # A split moves with any other change, so it is named only when nothing else explains it.
-    for field in "content", "label", "speaker":
+    for field in "text", "audio", "label", "speaker":
         edited = (
             name for name in old if name in new and getattr(old[name], field) != getattr(new[name], field)
         )

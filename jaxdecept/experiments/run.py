@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ from jaxdecept.classifiers.config import Config, ConfigSource, read_config
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus, Split, split_corpus, write_table
-from jaxdecept.devices import first_hosts_choice, is_first_host
-from jaxdecept.errors import RunError
+from jaxdecept.devices import first_hosts_choice, is_first_host, wait_for_hosts
+from jaxdecept.errors import DataError, RunError
 from jaxdecept.experiments import identity
 from jaxdecept.experiments.run_folder import Row, RunFolder
 from jaxdecept.experiments.scoring import score_heads, usable_rows, write_predictions
@@ -33,7 +33,7 @@ def train(
 
     `config` is a preset's name, a TOML file, a table or a `Config`; `overrides` has dotted keys.
     The same call again resumes an unfinished run and loads a finished one. Other data or settings
-    are refused, unless `overwrite` asks to start afresh.
+    are refused. With `overwrite`, a new run replaces the old one once it has finished.
     """
     config = read_config(config, overrides)
     model, folder = NeuralClassifier(config), RunFolder(out)
@@ -42,16 +42,21 @@ def train(
     split = split_corpus(corpus, config.split, config.seed)
     rows = identity.describe_rows(corpus, split, model.columns)
     with folder.claimed() if is_first_host() else nullcontext():
-        resuming = first_hosts_choice(folder.has_training and not overwrite)
-        if resuming:
+        if folder.has_training and not overwrite:
             _require_same(folder, config, rows)
-        elif is_first_host():
-            folder.start(config, rows, corpus.source)
-            write_table(folder.splits, {"id": corpus.ids, "split": [row.split for row in rows]})
-        if first_hosts_choice(folder.is_finished):
-            log.info("%s is already finished. Add --overwrite to train it again.", folder.path)
-            return load(out)
-        _fit_and_score(model, corpus, split, folder, {"data": corpus.source, "skipped": skipped})
+            if folder.is_finished:
+                log.info("%s is already finished. Add --overwrite to train it again.", folder.path)
+                return load(out)
+        replacing = first_hosts_choice(folder.has_training and not _can_resume(folder, config, rows))
+        work = folder.replacement() if replacing else folder
+        if is_first_host() and not _can_resume(work, config, rows):
+            work.start(config, rows, corpus.source)
+            write_table(work.splits, {"id": corpus.ids, "split": [row.split for row in rows]})
+        wait_for_hosts()
+        _fit_and_score(model, corpus, split, work, {"data": corpus.source, "skipped": skipped})
+        if replacing and is_first_host():
+            folder.take_over(work)
+        wait_for_hosts()
     return model
 
 
@@ -66,9 +71,19 @@ def load(run: str | Path) -> NeuralClassifier:
     return model
 
 
-def _require_same(folder: RunFolder, config: Config, rows: list[Row]) -> None:
+def _changes(folder: RunFolder, config: Config, rows: list[Row]) -> list[str]:
     changes = identity.config_changes(folder.read_config(), config)
-    if changes := changes or identity.data_changes(folder.read_rows(), rows):
+    return changes or identity.data_changes(folder.read_rows(), rows)
+
+
+def _can_resume(folder: RunFolder, config: Config, rows: list[Row]) -> bool:
+    with suppress(RunError):
+        return folder.has_training and not folder.is_finished and not _changes(folder, config, rows)
+    return False
+
+
+def _require_same(folder: RunFolder, config: Config, rows: list[Row]) -> None:
+    if changes := _changes(folder, config, rows):
         state = "a finished" if folder.is_finished else "an unfinished"
         raise RunError(
             f"{folder.path} holds {state} run with other data or settings: {'; '.join(changes)}. "
@@ -83,12 +98,19 @@ def _fit_and_score(
         log.warning("%s", note)
     sizes = {"train": len(split.train), "validation": len(split.validation), "test": len(split.test)}
     log.info("%s: %s", corpus.source, ", ".join(f"{count} {name} rows" for name, count in sizes.items()))
-    training = model.fit(corpus.take(split.train), corpus.take(split.validation), scratch=folder.checkpoints)
-    test, started = corpus.take(split.test), time.perf_counter()
+    train, validation, test = map(corpus.take, (split.train, split.validation, split.test))
+    try:
+        if "audio" in model.columns:
+            test.check_audio(decode=True)  # now, and not after the training
+        training = model.fit(train, validation, scratch=folder.checkpoints)
+    except DataError:
+        if "audio" in model.columns:
+            corpus.check_audio(decode=True)  # names the damaged files of all parts at once, with their rows
+        raise
+    started = time.perf_counter()
     heads = model.predict_heads(test)
     facts = facts | {"rows": sizes, "notes": split.notes, "test_seconds": time.perf_counter() - started}
     if is_first_host():
         model.save(folder.model)
         write_predictions(folder.predictions, test, heads["main"])
         folder.finish(score_heads(test, heads) | facts | {"training": training})
-    first_hosts_choice(True)  # no host returns before the run is whole

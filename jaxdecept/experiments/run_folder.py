@@ -23,7 +23,8 @@ class Row(NamedTuple):
     """What a run remembers of each row of its data."""
 
     id: str
-    content: str  # a fingerprint of the columns that the model reads
+    text: str | None  # a fingerprint
+    audio: str | None  # a fingerprint, if the model reads audio
     label: int
     speaker: str | None
     split: str  # "train", "validation", "test" or "unused"
@@ -70,12 +71,19 @@ class RunFolder:
         with held:
             yield
 
+    def replacement(self) -> "RunFolder":
+        """Where a run is trained that takes this one's place only once it is whole."""
+        return RunFolder(self.path / ".replacement")
+
+    def take_over(self, finished: "RunFolder") -> None:
+        self._clear()
+        for path in sorted(finished.path.iterdir(), key=lambda path: path == finished._metrics):
+            path.replace(self.path / path.name)
+        finished.path.rmdir()
+
     def start(self, config: Config, rows: list[Row], source: str) -> None:
         """Drop what an earlier run wrote here, and describe the new one."""
-        shutil.rmtree(self.checkpoints, ignore_errors=True)
-        self._metrics.unlink(missing_ok=True)
-        self.predictions.unlink(missing_ok=True)
-        shutil.rmtree(self.model, ignore_errors=True)
+        self._clear()
         record = {
             "format": FORMAT,
             "data": source,
@@ -85,6 +93,12 @@ class RunFolder:
         write_text(self._record, json.dumps(record, indent=2))
         write_text(self._config, config.to_toml())
         write_text(self._rows, json.dumps(rows))
+
+    def _clear(self) -> None:
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        self._metrics.unlink(missing_ok=True)
+        self.predictions.unlink(missing_ok=True)
+        shutil.rmtree(self.model, ignore_errors=True)
 
     def finish(self, metrics: dict[str, Any]) -> None:
         write_text(self._metrics, json.dumps(metrics, indent=2, allow_nan=False))

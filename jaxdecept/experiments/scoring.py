@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.data import Corpus, write_table
+from jaxdecept.errors import DataError
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +24,9 @@ def usable_rows(
     if not skip_bad_audio:
         corpus.check_audio()
         return corpus, {}
-    problems = corpus.audio_problems()
+    problems = corpus.audio_problems(decode=True)
     if len(problems) == len(corpus):
-        corpus.check_audio()
+        raise DataError(f"{corpus.source} has no usable audio. The first row: {problems[0]}")
     skipped = {corpus.ids[row]: problem for row, problem in problems.items()}
     for name, problem in skipped.items():
         log.warning("Skipping '%s': %s", name, problem)
@@ -35,10 +36,13 @@ def usable_rows(
 def score_heads(test: Corpus, heads: dict[str, np.ndarray]) -> dict[str, Any]:
     """The main head's scores under "test", with their intervals, and any other head's beside them."""
     assert test.labels is not None
+    speakers = test.speakers and [
+        name or f" {row}" for row, name in enumerate(test.speakers)
+    ]  # blanks differ
     others = {f"test_{name}": metrics.score(test.labels, p) for name, p in heads.items() if name != "main"}
     return {
         "test": metrics.score(test.labels, heads["main"]),
-        "test_intervals": metrics.intervals(test.labels, heads["main"], test.speakers),
+        "test_intervals": metrics.intervals(test.labels, heads["main"], speakers),
         "test_majority_accuracy": float(np.bincount(test.labels).max() / len(test)),
     } | others
 

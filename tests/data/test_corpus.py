@@ -53,9 +53,11 @@ def test_fingerprints_are_of_content_alone(tmp_path):
     for name, content in zip("abc", "xxy", strict=True):
         (tmp_path / name).write_text(content)
     clips = [tmp_path / "a", tmp_path / "b", tmp_path / "c", tmp_path / "a", Clip(tmp_path / "a", 0, 1)]
-    prints = Corpus(texts=["t", "t ", "t", "u", "t"], clips=clips, labels=[0, 1, 0, 0, 0]).fingerprints()
-    assert prints[0] == prints[1]
-    assert len(set(prints)) == 4
+    corpus = Corpus(texts=["t", "t ", "t", "u", "t"], clips=clips, labels=[0, 1, 0, 0, 0])
+    for column, first_alike in ("audio", [0, 0, 2, 0, 4]), ("text", [0, 0, 0, 3, 0]):
+        prints = corpus.fingerprints(column)
+        assert [prints.index(each) for each in prints] == first_alike
+    assert Corpus(texts=["t"]).fingerprints("audio") == [None]
 
 
 def test_every_row_with_bad_audio_is_named(tmp_path):

@@ -40,7 +40,7 @@ def test_both_modalities_together_beat_either():
 
 def test_the_seed_settles_the_content(tmp_path):
     first, again, other = (
-        read_corpus(synthetic_corpus(tmp_path / name, rows=12, seed=seed)).fingerprints()
+        read_corpus(synthetic_corpus(tmp_path / name, rows=12, seed=seed)).fingerprints("audio")
         for name, seed in (("a", 1), ("b", 1), ("c", 2))
     )
     assert first == again
