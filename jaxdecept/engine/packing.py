@@ -1,7 +1,7 @@
 """Laying sequences end to end in lanes, in so few shapes that a run compiles only a few times."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -76,9 +76,17 @@ class Packer:
             lane = min(2 * lane, self._longest_lane)
         lanes = max(int(self._capacity / lane + 0.2), 1)  # longer lanes waste less than an extra one
         steps = max(lane, round_up(self._capacity / lanes, per_doubling=32))
-        growth = 1.125
-        while True:
-            places = [place(lengths, lanes, steps) for lengths in shards]
-            if all(starts is not None for starts in places):
-                return lanes, steps, [starts or [] for starts in places]
-            steps, growth = round_up(steps * growth, per_doubling=16), growth**2 if growth < 1.5 else 2
+        for shape in _roomier(lanes, steps):
+            places = [place(lengths, *shape) for lengths in shards]
+            if None not in places:
+                break
+        return *shape, [starts or [] for starts in places]
+
+
+def _roomier(lanes: int, steps: int) -> Iterator[tuple[int, int]]:
+    """A shape, and then ever larger ones. Lanes grow only once, since attention pays for their length."""
+    yield lanes, steps
+    steps = round_up(1.125 * steps, per_doubling=16)
+    while True:
+        yield lanes, steps
+        lanes = round_up(1.4 * lanes, per_doubling=2)

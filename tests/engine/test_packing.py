@@ -44,3 +44,10 @@ def test_even_batches_waste_little_and_stay_mixed():
 def test_one_huge_row_does_not_widen_every_lane():
     examples = Examples(sequences=[[np.ones(n, np.int32)] for n in [100_000] + [10] * 9_999])
     assert Packer(examples, 64).pack(np.arange(64)).sequence.values.size < 150_000
+
+
+def test_a_text_of_many_windows_adds_lanes_and_does_not_lengthen_them():
+    examples = Examples(sequences=[[np.ones(512, np.int32)] * 200] + [[np.ones(180, np.int32)]] * 9_999)
+    lanes, steps = Packer(examples, 8).pack(np.arange(8)).sequence.values.shape
+    assert steps < 1024
+    assert lanes * steps < 3 * 200 * 512
