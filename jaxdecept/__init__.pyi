@@ -10,6 +10,9 @@ from .classifiers.config import read_config as read_config
 from .data import Clip as Clip
 from .data import Corpus as Corpus
 from .data import read_corpus as read_corpus
+from .experiments.comparison import compare as compare
+from .experiments.cross_validation import crossval as crossval
 from .experiments.evaluation import evaluate as evaluate
+from .experiments.learning_curve import curve as curve
 from .experiments.run import load as load
 from .experiments.run import train as train

@@ -2,9 +2,10 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -34,6 +35,21 @@ def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text whole or not at all."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def write_arrays(folder: Path, arrays: Mapping[str, Any], name: str = "weights") -> None:
+    """Store named arrays in a format that holds no code."""
+    import numpy as np
+    import safetensors.numpy
+
+    with replacing(folder / f"{name}.safetensors") as scratch:
+        safetensors.numpy.save_file({key: np.ascontiguousarray(x) for key, x in arrays.items()}, scratch)
+
+
+def read_arrays(folder: Path, name: str = "weights") -> dict[str, Any]:
+    import safetensors.numpy
+
+    return safetensors.numpy.load_file(folder / f"{name}.safetensors")
 
 
 def download(url: str, *, sha256: str | None) -> Path:

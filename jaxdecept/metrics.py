@@ -1,10 +1,13 @@
 """Scores of predicted probabilities against labels. Deceptive is the positive class."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 _RESAMPLES = 2000
+_SIGN_FLIPS = 10_000
+_ROUNDING = 1e-9
 
 
 def decide(p_deceptive: np.ndarray) -> np.ndarray:
@@ -32,9 +35,9 @@ def intervals(
     shares = np.bincount(outcomes, minlength=4) / len(outcomes)
     draws = [_from_counts(random.multinomial(len(outcomes), shares, _RESAMPLES))]
     if speakers is not None:
-        names, speaker = np.unique(np.asarray(speakers), return_inverse=True)
-        counts = np.bincount(4 * speaker + outcomes, minlength=4 * len(names)).reshape(-1, 4)
-        totals = [counts[random.integers(len(names), size=len(names))].sum(0) for _ in range(_RESAMPLES)]
+        speaker = _numbered(speakers)
+        counts = np.bincount(4 * speaker + outcomes, minlength=4 * speaker.max() + 4).reshape(-1, 4)
+        totals = [counts[random.integers(len(counts), size=len(counts))].sum(0) for _ in range(_RESAMPLES)]
         draws.append(_from_counts(np.array(totals)))
 
     def span(name: str) -> list[float] | None:
@@ -42,6 +45,25 @@ def intervals(
         return [float(np.min(ends)), float(np.max(ends))] if ends else None
 
     return {name: span(name) for name in draws[0]}
+
+
+def paired_p_value(gains: np.ndarray, speakers: Sequence[str]) -> float:
+    """The two-sided p that two models are alike, from each row's gain, by flipping whole speakers' signs."""
+    totals = np.bincount(_numbered(speakers), gains)
+    totals = totals[np.abs(totals) > _ROUNDING]
+    if 2 ** len(totals) <= _SIGN_FLIPS:
+        signs: Iterable = itertools.product((1, -1), repeat=len(totals))
+    else:
+        random = np.random.default_rng(0)
+        draws = (1 - 2 * random.integers(2, size=len(totals)) for _ in range(_SIGN_FLIPS - 1))
+        signs = itertools.chain([np.ones(len(totals))], draws)
+    return float(np.mean([abs(totals @ each) >= abs(totals.sum()) - _ROUNDING for each in signs]))
+
+
+def _numbered(speakers: Sequence[str]) -> np.ndarray:
+    """A number for each speaker, and one of its own for each row that names none."""
+    numbers: dict[str | int, int] = {}
+    return np.array([numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(speakers)])
 
 
 def _outcomes(labels: np.ndarray, p_deceptive: np.ndarray) -> np.ndarray:

@@ -1,4 +1,3 @@
-import dataclasses
 import re
 from pathlib import Path
 
@@ -23,6 +22,10 @@ def test_the_library_examples_run(tmp_path, monkeypatch):
 
 
 def test_every_setting_is_documented():
-    text = "".join((DOCS / page).read_text("utf-8") for page in ("configs.md", "data.md"))
-    keys = flatten_dict(dataclasses.asdict(read_config("hybrid")), sep=".")
+    text = "".join((DOCS / page).read_text("utf-8") for page in ("configs.md", "data.md", "experiments.md"))
+    keys = [
+        key
+        for name in ("hybrid", "ngram", "forest")
+        for key in flatten_dict(read_config(name).to_table(), sep=".")
+    ]
     assert [key for key in keys if not re.search(rf"`(\w+\.)?{key.split('.', 1)[-1]}`", text)] == []

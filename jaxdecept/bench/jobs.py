@@ -10,6 +10,7 @@ import numpy as np
 from jaxdecept import features
 from jaxdecept.bench.workloads import Workloads
 from jaxdecept.classifiers.neural import NeuralClassifier
+from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus
 from jaxdecept.devices import on_accelerator
 from jaxdecept.engine.examples import Examples
@@ -32,7 +33,7 @@ class Job:
     work: Callable[[], Any]
     count: int
     unit: str = "rows"
-    model: NeuralClassifier | None = None
+    model: Any = None
     corpus: Corpus | None = None
     examples: Examples | None = None
     batches: np.ndarray | None = None  # [steps, batch size] rows, in training
@@ -43,11 +44,11 @@ def extraction(corpus: Corpus, kind: str, backend: str = "jax") -> Job:
     return Job(work, len(corpus), corpus=corpus)
 
 
-def files_to_predictions(model: NeuralClassifier, corpus: Corpus) -> Job:
+def files_to_predictions(model: Classifier, corpus: Corpus) -> Job:
     return Job(partial(model.predict_proba, corpus), len(corpus), model=model, corpus=corpus)
 
 
-def one_at_a_time(model: NeuralClassifier, corpus: Corpus) -> Job:
+def one_at_a_time(model: Classifier, corpus: Corpus) -> Job:
     singles = [corpus.take([row]) for row in range(len(corpus))]
     return Job(
         lambda: np.hstack([model.predict_proba(one) for one in singles]), len(corpus), "rows", model, corpus
@@ -108,11 +109,13 @@ def built_in(workloads: Workloads) -> dict[str, Callable[[], Job]]:
     return jobs
 
 
-def for_run(model: NeuralClassifier, corpus: Corpus) -> dict[str, Callable[[], Job]]:
-    """The stages of prediction with a user's own model and data."""
-    return {
-        "files to features": lambda: Job(partial(model.encode, corpus), len(corpus)),
-        "features to predictions": lambda: features_to_predictions(model, model.encode(corpus)),
+def for_run(model: Classifier, corpus: Corpus) -> dict[str, Callable[[], Job]]:
+    """Prediction with a user's own model and data; for a network, its two stages as well."""
+    jobs: dict[str, Callable[[], Job]] = {
         "files to predictions": lambda: files_to_predictions(model, corpus),
         "one row at a time": lambda: one_at_a_time(model, corpus.take(range(min(len(corpus), 20)))),
     }
+    if isinstance(model, NeuralClassifier):
+        jobs["files to features"] = lambda: Job(partial(model.encode, corpus), len(corpus))
+        jobs["features to predictions"] = lambda: features_to_predictions(model, model.encode(corpus))
+    return jobs

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from jaxdecept.classifiers.audio_streams import AcousticStream, FrameStream
 from jaxdecept.classifiers.streams import FeatureSettings, Stream
@@ -13,6 +13,11 @@ from jaxdecept.nn.mlp import MLPSettings
 
 
 class Architecture(ABC):
+    if TYPE_CHECKING:
+
+        @property
+        def kind(self) -> str: ...
+
     @abstractmethod
     def streams(self, features: FeatureSettings) -> dict[str, Stream]:
         """Each stream under its branch's name in the network."""

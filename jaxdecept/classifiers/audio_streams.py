@@ -14,7 +14,6 @@ from jaxdecept.classifiers.streams import SCAN_LANES, FeatureSettings, Stream
 from jaxdecept.data import Corpus
 from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.weights import Weights
-from jaxdecept.errors import ConfigError
 from jaxdecept.models.blstm import BLSTMSettings, FrameBLSTM
 from jaxdecept.models.dnn import AcousticDNN
 from jaxdecept.nn.mlp import MLPSettings
@@ -28,6 +27,11 @@ def _extract(corpus: Corpus, kind: str, settings: FeatureSettings, training: boo
     assert corpus.clips is not None
     cache = training and settings.cache
     return features.extract(corpus.clips, kind, backend=settings.backend, cache=cache, progress=True)
+
+
+def acoustic_rows(corpus: Corpus, settings: FeatureSettings, *, training: bool) -> np.ndarray:
+    """[N, F] the statistics that `features.acoustic` names."""
+    return _extract(corpus, settings.acoustic, settings, training)
 
 
 def _scaler(blocks: Sequence[np.ndarray]) -> Weights:
@@ -50,12 +54,8 @@ class AcousticStream(Stream):
     column = "audio"
     field = "acoustic"
 
-    def __post_init__(self) -> None:
-        if self.settings.acoustic == "mfcc":
-            raise ConfigError("features.acoustic = 'mfcc' gives frames, not one vector. Train blstm-mfcc.")
-
     def encode(self, corpus: Corpus, *, training: bool) -> np.ndarray:
-        return _extract(corpus, self.settings.acoustic, self.settings, training)
+        return acoustic_rows(corpus, self.settings, training=training)
 
     def branch(self, dtype: DTypeLike) -> nn.Module:
         return AcousticDNN(self.dense, dtype)

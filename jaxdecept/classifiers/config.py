@@ -1,18 +1,22 @@
 """A whole config, from a preset's name or a TOML file, with overrides."""
 
 import dataclasses
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 import tomli_w
+from flax.traverse_util import flatten_dict
 
 from jaxdecept.classifiers.architectures import ARCHITECTURES, Architecture
+from jaxdecept.classifiers.forest import ForestModel
+from jaxdecept.classifiers.linear import NgramModel
 from jaxdecept.classifiers.streams import FeatureSettings
-from jaxdecept.data import SplitSettings
+from jaxdecept.data import CrossvalSettings, SplitSettings
 from jaxdecept.engine.settings import TrainSettings
 from jaxdecept.errors import ConfigError
 from jaxdecept.settings import build, suggest
@@ -20,18 +24,48 @@ from jaxdecept.settings import build, suggest
 _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the checkout's configs/ as presets/.
 _PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "configs"
+_PER_MEMBER = "features", "train"  # a fusion's members have these tables, and share the rest
+
+
+@dataclass(frozen=True)
+class FusionModel:
+    kind: Literal["fusion"] = "fusion"
+    members: Mapping[str, "Config"] = dataclasses.field(default_factory=dict)
+
+
+_MODELS: dict[str, type] = {
+    **ARCHITECTURES,
+    "ngram": NgramModel,
+    "forest": ForestModel,
+    "forest-ngram": ForestModel,
+    "fusion": FusionModel,
+}
 
 
 @dataclass(frozen=True)
 class Config:
-    model: Architecture
+    model: Architecture | NgramModel | ForestModel | FusionModel
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
     features: FeatureSettings = FeatureSettings()
     split: SplitSettings = SplitSettings()
+    crossval: CrossvalSettings = CrossvalSettings()
     train: TrainSettings = TrainSettings()
 
+    def with_seed(self, seed: int) -> Self:
+        return dataclasses.replace(self, seed=seed)
+
+    def to_table(self) -> dict[str, Any]:
+        table = dataclasses.asdict(self)
+        if isinstance(self.model, FusionModel):
+            table = {key: value for key, value in table.items() if key not in _PER_MEMBER}
+            for name, member in self.model.members.items():
+                table["model"]["members"][name] = {
+                    key: member.to_table()[key] for key in ("model", *_PER_MEMBER)
+                }
+        return table
+
     def to_toml(self) -> str:
-        return tomli_w.dumps(dataclasses.asdict(self))
+        return tomli_w.dumps(self.to_table())
 
 
 ConfigSource = Config | Mapping[str, Any] | str | Path
@@ -43,18 +77,61 @@ def preset_names() -> list[str]:
 
 def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
     """A config from a preset's name, a TOML file or a table. `overrides` has dotted keys."""
-    if isinstance(source, str | Path):
-        table = _read_toml(source)
-    else:
-        table = msgspec.to_builtins(source, enc_hook=str)
+    table = _as_table(source)
     for key, value in (overrides or {}).items():
         _assign(table, key, str(value) if isinstance(value, Path) else value)
     model = table.get("model")
     kind = model.get("kind") if isinstance(model, dict) else None
-    if not isinstance(kind, str) or kind not in ARCHITECTURES:
+    if not isinstance(kind, str) or kind not in _MODELS:
         problem = "The config has no model.kind." if kind is None else f"Unknown model.kind {kind!r}."
-        raise ConfigError(f"{problem} {suggest(str(kind), ARCHITECTURES)}")
-    return build(Config, table, hints={"model": ARCHITECTURES[kind]})
+        raise ConfigError(f"{problem} {suggest(str(kind), _MODELS)}")
+    members = _take_members(table) if kind == "fusion" else None
+    config = build(Config, table, hints={"model": _MODELS[kind]})
+    return config if members is None else dataclasses.replace(config, model=FusionModel(members=members))
+
+
+def _take_members(table: dict[str, Any]) -> dict[str, Config]:
+    """A fusion's members. Its own [features], [train] and model.encoder are passed down to them."""
+    members, encoder = table["model"].pop("members", None), table["model"].pop("encoder", None)
+    if (
+        not isinstance(members, dict)
+        or len(members) < 2
+        or not all(isinstance(m, dict) for m in members.values())
+    ):
+        raise ConfigError(
+            'A fusion needs two or more tables such as [model.members.NAME] with preset = "ngram".'
+        )
+    passed_down = flatten_dict({key: table.pop(key) for key in _PER_MEMBER if key in table}, sep=".")
+    configs = {}
+    for name, member in members.items():
+        if not re.fullmatch(r"[a-z0-9_-]+", name):
+            raise ConfigError(
+                f"A member's name is its folder's, so '{name}' may hold only a-z, 0-9, - and _."
+            )
+        config = read_config(member, passed_down)
+        if isinstance(config.model, FusionModel):
+            raise ConfigError(f"The member '{name}' is itself a fusion. List its members beside the others.")
+        if encoder and getattr(config.model, "encoder", ""):
+            config = read_config(config, {"model.encoder": encoder})
+        configs[name] = Config(config.model, features=config.features, train=config.train)
+    return configs
+
+
+def _as_table(source: ConfigSource) -> dict[str, Any]:
+    """A copy that may be changed. A table with the key `preset` starts from that preset."""
+    if isinstance(source, Config):
+        return source.to_table()
+    table = (
+        _read_toml(source) if isinstance(source, str | Path) else msgspec.to_builtins(source, enc_hook=str)
+    )
+    if (preset := table.pop("preset", None)) is None:
+        return table
+    if preset not in preset_names():
+        raise ConfigError(f"Unknown preset '{preset}'. {suggest(str(preset), preset_names())}")
+    base = _as_table(preset)
+    for key, value in flatten_dict(table, sep=".").items():
+        _assign(base, key, value)
+    return base
 
 
 def _read_toml(source: str | Path) -> dict[str, Any]:

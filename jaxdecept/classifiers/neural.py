@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import flax.linen as nn
 import jax
 import numpy as np
-import safetensors.numpy
 
+from jaxdecept.classifiers.architectures import Architecture
 from jaxdecept.classifiers.config import Config
+from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus
 from jaxdecept.devices import Devices, compute_dtype
 from jaxdecept.engine.examples import Examples
@@ -17,25 +18,24 @@ from jaxdecept.engine.packing import Packer
 from jaxdecept.engine.predict import Predictor, probabilities
 from jaxdecept.engine.schedule import best_epoch
 from jaxdecept.engine.weights import Weights, flat, nested
-from jaxdecept.files import replacing
+from jaxdecept.files import read_arrays, write_arrays
 from jaxdecept.models.classifier import Hybrid, SingleBranch
 
 if TYPE_CHECKING:
     from jaxdecept.engine.checkpoint import Checkpoints
     from jaxdecept.engine.loop import Trainer
 
-_ROWS_AT_ONCE = 8192  # prediction holds the features of no more rows than this
 _HEADS = "main", "auxiliary"
-_WEIGHTS_FILE = "weights.safetensors"
 
 
-class NeuralClassifier:
+class NeuralClassifier(Classifier):
     """After `fit` or `restore`, `module` and `variables` are the pure parts, scalers included."""
 
     module: nn.Module
     variables: dict[str, Any]
 
     def __init__(self, config: Config, devices: Devices | None = None) -> None:
+        assert isinstance(config.model, Architecture)
         self.config = config
         self.devices = devices or Devices(config.train.parallel)
         self.streams = config.model.streams(config.features)
@@ -100,17 +100,8 @@ class NeuralClassifier:
         inputs = {s.field: s.encode(corpus, training=training) for s in self.streams.values()}
         return Examples(**inputs, labels=corpus.labels if training else None)
 
-    def predict_proba(self, corpus: Corpus) -> np.ndarray:
-        """[N] the probability that each row is deceptive."""
-        return self.predict_heads(corpus)["main"]
-
-    def predict_heads(self, corpus: Corpus) -> dict[str, np.ndarray]:
-        corpus.require(*self.columns, purpose="this model")
-        if not len(corpus):
-            return {"main": np.zeros(0)}
-        chunks = np.array_split(np.arange(len(corpus)), -(-len(corpus) // _ROWS_AT_ONCE))
-        p = np.concatenate([self.predict_examples(self.encode(corpus.take(rows))) for rows in chunks])
-        return dict(zip(_HEADS, p.T, strict=False))
+    def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
+        return dict(zip(_HEADS, self.predict_examples(self.encode(corpus)).T, strict=False))
 
     def predict_examples(self, examples: Examples) -> np.ndarray:
         """[N, heads] probabilities of deceptive, from what `encode` gave."""
@@ -119,15 +110,13 @@ class NeuralClassifier:
     def save(self, folder: Path) -> None:
         for stream in self.streams.values():
             stream.save(folder)
-        weights = {path: np.ascontiguousarray(x) for path, x in flat(self.variables).items()}
-        with replacing(folder / _WEIGHTS_FILE) as scratch:
-            safetensors.numpy.save_file(weights, scratch)
+        write_arrays(folder, flat(self.variables))
 
     def restore(self, folder: Path) -> None:
         for stream in self.streams.values():
             stream.restore(folder)
         self._build()
-        self.variables = self.devices.replicate(nested(safetensors.numpy.load_file(folder / _WEIGHTS_FILE)))
+        self.variables = self.devices.replicate(nested(read_arrays(folder)))
 
     def _build(self) -> None:
         dtype = compute_dtype(self.config.train.precision)

@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 from jaxdecept.data import Corpus
 from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.weights import Weights
+from jaxdecept.errors import ConfigError
 from jaxdecept.settings import Count, PositiveCount
 
 SCAN_LANES = 256  # each step of a scan is one matrix product with this many rows
@@ -21,7 +22,7 @@ class FeatureSettings:
     """The `[features]` table."""
 
     backend: Literal["jax", "reference"] = "jax"
-    acoustic: str = "is09"  # the set of statistics that a DNN reads
+    acoustic: str = "is09"  # the set of statistics that a DNN or a forest reads
     cache: bool = True
     max_frames: Count = 0  # MFCC frames kept of each clip; 0 keeps all
 
@@ -32,6 +33,10 @@ class FeatureSettings:
     max_pieces: Count = 0  # word pieces per window; 0 is the encoder's limit
     truncate: bool = False  # keep the first window alone
     separate_sentences: bool = False
+
+    def __post_init__(self) -> None:
+        if self.acoustic == "mfcc":
+            raise ConfigError("features.acoustic = 'mfcc' gives frames, not one vector. Train blstm-mfcc.")
 
 
 class Stream(ABC):

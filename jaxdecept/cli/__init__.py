@@ -5,10 +5,10 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from jaxdecept.cli import bench, evaluate, features, inspect, predict, train
+from jaxdecept.cli import bench, compare, crossval, curve, evaluate, features, inspect, predict, train
 from jaxdecept.errors import JaxdeceptError
 
-_COMMANDS = train, predict, evaluate, inspect, features, bench
+_COMMANDS = train, predict, evaluate, inspect, features, crossval, curve, compare, bench
 _INTERRUPTED = 130
 
 

@@ -2,13 +2,15 @@
 
 import argparse
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jaxdecept
-from jaxdecept.errors import DataError
+from jaxdecept.errors import ConfigError, DataError
 
 DATA_HELP = "a manifest, the Ott corpus as published, or the name ott or demo"
+CONFIG_HELP = "a TOML file, or a preset such as hybrid, bert, ngram or paper/dnn"
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -39,6 +41,39 @@ def add_data_options(parser: argparse.ArgumentParser, *, can_skip: bool = True) 
         parser.add_argument(
             "--skip-bad-audio", action="store_true", help="leave out rows with unusable audio"
         )
+
+
+def add_training_options(
+    parser: argparse.ArgumentParser, *, required: bool = True, demo: bool = False
+) -> None:
+    parser.add_argument(
+        "--data", required=required and not demo, default="demo" if demo else None,
+        help=DATA_HELP + " (default: demo, which is synthetic)" * demo,
+    )  # fmt: skip
+    parser.add_argument("--out", required=required, type=Path, help="the folder; the same command resumes it")
+    parser.add_argument(
+        "--set", type=setting, action="append", default=[], metavar="KEY=VALUE",
+        help="override a setting, as in train.epochs=5",
+    )  # fmt: skip
+    parser.add_argument("--overwrite", action="store_true", help="replace the results that are in --out")
+    add_data_options(parser)
+
+
+def training_flags(args: argparse.Namespace) -> dict[str, Any]:
+    return {"overwrite": args.overwrite, "skip_bad_audio": args.skip_bad_audio}
+
+
+def named_configs(sources: Sequence[str], args: argparse.Namespace) -> dict[str, "jaxdecept.Config"]:
+    """Each config with the overrides, under a name that suits a folder."""
+    names = [
+        Path(source).stem if Path(source).suffix else "-".join(Path(source).parts[-2:]) for source in sources
+    ]
+    if len(set(names)) < len(names):
+        raise ConfigError(f"Two of these configs have the same name: {', '.join(names)}. Rename one.")
+    return {
+        name: jaxdecept.read_config(source, dict(args.set))
+        for name, source in zip(names, sources, strict=True)
+    }
 
 
 def read_data(args: argparse.Namespace) -> "jaxdecept.Corpus":

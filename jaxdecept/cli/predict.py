@@ -37,4 +37,4 @@ def run(args: argparse.Namespace) -> None:
         clips = None if args.audio is None else (jaxdecept.Clip(args.audio),)
         corpus = jaxdecept.Corpus(texts=texts, clips=clips, source="the command line")
     corpus, _ = usable_rows(corpus, model.columns, skip_bad_audio=args.skip_bad_audio)
-    write_predictions(args.out, corpus, model.predict_proba(corpus))
+    write_predictions(args.out, corpus.ids, model.predict_proba(corpus))

@@ -6,6 +6,7 @@ from .audio import read_clips as read_clips
 from .audio import to_samples as to_samples
 from .corpus import Corpus as Corpus
 from .demo import synthetic_corpus as synthetic_corpus
+from .folds import CrossvalSettings as CrossvalSettings
 from .reading import read_corpus as read_corpus
 from .splits import Split as Split
 from .splits import SplitSettings as SplitSettings

@@ -37,6 +37,13 @@ def join_rows(count: int, *keys: Sequence[str]) -> np.ndarray:
     return np.unique([root(row) for row in range(count)], return_inverse=True)[1]
 
 
+def class_counts(group: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[groups, 2] rows per class."""
+    counts = np.zeros((group.max(initial=0) + 1, 2), int)
+    np.add.at(counts, (group, labels), 1)
+    return counts
+
+
 def deal(counts: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A part for each group, such that each part holds nearly its share of each class.
 

@@ -26,6 +26,7 @@ class SplitSettings:
     validation: Rate = 0.15
     test: Rate = 0.15
     undersample: Literal["none", "train", "all"] = "none"  # "all" balances the corpus before splitting
+    train_on_validation: bool = False  # for models that choose no epoch or weight on it
 
     def __post_init__(self) -> None:
         if not (self.test > 0 and self.validation >= 0 and self.validation + self.test < 1):
@@ -44,8 +45,15 @@ class Split:
     test: np.ndarray
     notes: tuple[str, ...] = ()
 
+    def names(self, count: int) -> list[str]:
+        """The part of each of `count` rows."""
+        names = np.full(count, "unused", object)
+        for name in PARTS:
+            names[getattr(self, name)] = name
+        return names.tolist()
 
-def split_corpus(corpus: Corpus, settings: SplitSettings, seed: int) -> Split:
+
+def split_corpus(corpus: Corpus, settings: SplitSettings, seed: int, *, with_test: bool = True) -> Split:
     """Divide a labelled corpus so that every part holds both classes, or refuse."""
     corpus.require("label", purpose="training")
     labels = np.asarray(corpus.labels)
@@ -58,7 +66,7 @@ def split_corpus(corpus: Corpus, settings: SplitSettings, seed: int) -> Split:
         _require_both_classes(corpus, labels[parts == part], f"the given {PARTS[part]} part")
 
     shares = {_TRAIN: 1 - settings.validation - settings.test}
-    for part, share in ((_VALIDATION, settings.validation), (_TEST, settings.test)):
+    for part, share in ((_VALIDATION, settings.validation), (_TEST, settings.test * with_test)):
         if share and part not in parts:
             shares[part] = share
     if settings.undersample == "all":
@@ -70,7 +78,7 @@ def split_corpus(corpus: Corpus, settings: SplitSettings, seed: int) -> Split:
 
     train, validation, test = (np.flatnonzero(parts == part) for part in (_TRAIN, _VALIDATION, _TEST))
     for name, rows in zip(PARTS, (train, validation, test), strict=True):
-        if name != "validation" or len(rows):
+        if name == "train" or len(rows) or (name == "test" and with_test):
             _require_both_classes(corpus, labels[rows], f"the {name} part, once under-sampled,")
     return Split(train, validation, test, tuple(notes))
 
@@ -142,8 +150,7 @@ def _carve(
     """Deal the training rows, in place, into the parts that `shares` names."""
     rows = np.flatnonzero(parts == _TRAIN)
     group = np.unique(groups.join_rows(len(corpus), *keys)[rows], return_inverse=True)[1]
-    counts = np.zeros((group.max(initial=0) + 1, 2), int)
-    np.add.at(counts, (group, np.asarray(corpus.labels)[rows]), 1)
+    counts = groups.class_counts(group, np.asarray(corpus.labels)[rows])
     for name, holders in zip(CLASSES, np.count_nonzero(counts, axis=0), strict=True):
         if holders < len(shares):
             by_speaker = len(keys) > 1

@@ -141,7 +141,7 @@ class Trainer:
         scores = ", ".join(f"{name.replace('_', ' ')} {x:.3f}" for name, x in record.items() if x is not None)
         progress.history.append(record | {"seconds": progress.seconds})
         log.info(
-            "epoch %d: %s, %.0f rows/s", len(progress.history), scores, len(self.train) / progress.seconds
+            "epoch %d: %s, %.1f rows/s", len(progress.history), scores, len(self.train) / progress.seconds
         )
         progress.loss_sum = progress.seconds = 0.0
         if schedule.best_epoch(self.settings, progress.history) == len(progress.history):

@@ -3,11 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from jaxdecept import metrics
 from jaxdecept.data import Corpus
 from jaxdecept.errors import DataError
 from jaxdecept.experiments.run import load
 from jaxdecept.experiments.run_folder import RunFolder
 from jaxdecept.experiments.scoring import score_heads, usable_rows
+from jaxdecept.experiments.trivial import MAJORITY
 
 
 def evaluate(
@@ -34,4 +38,7 @@ def evaluate(
     if shared := known.intersection(test.speakers or ()):
         notes.append(f"{len(shared)} of these speakers have the name of a speaker in the training rows.")
     facts = {"data": corpus.source, "left_out": len(corpus) - len(test), "skipped": skipped, "notes": notes}
-    return score_heads(test, model.predict_heads(test)) | facts
+    trained = [row.label for row in rows if row.split == "train"]
+    commoner = np.full(len(test), np.mean(trained) > 0.5, float)
+    baseline = {"name": MAJORITY, "is_label": False} | metrics.score(np.asarray(test.labels), commoner)
+    return score_heads(test, model.predict_heads(test)) | facts | {"baselines": [baseline]}

@@ -1,32 +1,32 @@
 """Telling whether data and config are those of an earlier run."""
 
-import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from flax.traverse_util import flatten_dict
 
 from jaxdecept.classifiers.config import Config
-from jaxdecept.data import Corpus, Split
+from jaxdecept.data import Corpus
 from jaxdecept.experiments.run_folder import Row
 
 _HARMLESS = "train.checkpoint_seconds", "features.cache"  # they change no result
 _MOST_LISTED = 5
 
 
-def describe_rows(corpus: Corpus, split: Split, columns: Collection[str]) -> list[Row]:
+def describe_rows(corpus: Corpus, parts: Sequence[str], columns: Collection[str]) -> list[Row]:
     assert corpus.labels is not None
-    parts = {row: name for name in ("train", "validation", "test") for row in getattr(split, name).tolist()}
-    speakers = corpus.speakers or [None] * len(corpus)
-    sounds = corpus.fingerprints("audio") if "audio" in columns else [None] * len(corpus)
-    facts = zip(
-        corpus.ids, corpus.fingerprints("text"), sounds, corpus.labels.tolist(), speakers, strict=True
+    unknown = [None] * len(corpus)
+    texts, sounds = (
+        corpus.fingerprints("text"),
+        corpus.fingerprints("audio") if "audio" in columns else unknown,
     )
-    return [Row(*known, parts.get(index, "unused")) for index, known in enumerate(facts)]
+    return list(
+        map(Row, corpus.ids, texts, sounds, corpus.labels.tolist(), corpus.speakers or unknown, parts)
+    )
 
 
 def config_changes(before: Config, now: Config) -> list[str]:
-    old, new = (flatten_dict(dataclasses.asdict(config), sep=".") for config in (before, now))
-    changed = [key for key in old | new if old.get(key) != new.get(key) and key not in _HARMLESS]
+    old, new = (flatten_dict(config.to_table(), sep=".") for config in (before, now))
+    changed = [key for key in old | new if old.get(key) != new.get(key) and not key.endswith(_HARMLESS)]
     return _shortened([f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed])
 
 

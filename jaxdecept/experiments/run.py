@@ -3,19 +3,22 @@
 import logging
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxdecept.classifiers.config import Config, ConfigSource, read_config
-from jaxdecept.classifiers.neural import NeuralClassifier
+from jaxdecept.classifiers.factory import make_classifier
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus, Split, split_corpus, write_table
-from jaxdecept.devices import first_hosts_choice, is_first_host, wait_for_hosts
+from jaxdecept.devices import is_first_host
 from jaxdecept.errors import DataError, RunError
 from jaxdecept.experiments import identity
-from jaxdecept.experiments.run_folder import Row, RunFolder
+from jaxdecept.experiments.resuming import workplace
+from jaxdecept.experiments.run_folder import RunFolder
 from jaxdecept.experiments.scoring import score_heads, usable_rows, write_predictions
+from jaxdecept.experiments.trivial import trivial_scores
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +31,7 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     skip_bad_audio: bool = False,
-) -> NeuralClassifier:
+) -> Classifier:
     """Train, score the test part and save it all in the folder `out`.
 
     `config` is a preset's name, a TOML file, a table or a `Config`; `overrides` has dotted keys.
@@ -36,69 +39,69 @@ def train(
     are refused. With `overwrite`, a new run replaces the old one once it has finished.
     """
     config = read_config(config, overrides)
-    model, folder = NeuralClassifier(config), RunFolder(out)
-    corpus.require(*model.columns, "label", purpose="training this model")
-    corpus, skipped = usable_rows(corpus, model.columns, skip_bad_audio=skip_bad_audio)
+    corpus, skipped = usable_rows(
+        corpus, [*make_classifier(config).columns, "label"], skip_bad_audio=skip_bad_audio
+    )
     split = split_corpus(corpus, config.split, config.seed)
-    rows = identity.describe_rows(corpus, split, model.columns)
-    with folder.claimed() if is_first_host() else nullcontext():
-        if folder.has_training and not overwrite:
-            _require_same(folder, config, rows)
-            if folder.is_finished:
-                log.info("%s is already finished. Add --overwrite to train it again.", folder.path)
-                return load(out)
-        replacing = first_hosts_choice(folder.has_training and not _can_resume(folder, config, rows))
-        work = folder.replacement() if replacing else folder
-        if is_first_host() and not _can_resume(work, config, rows):
-            work.start(config, rows, corpus.source)
-            write_table(work.splits, {"id": corpus.ids, "split": [row.split for row in rows]})
-        wait_for_hosts()
-        _fit_and_score(model, corpus, split, work, {"data": corpus.source, "skipped": skipped})
-        if replacing and is_first_host():
-            folder.take_over(work)
-        wait_for_hosts()
+    return train_on_split(config, corpus, split, out, overwrite=overwrite, skipped=skipped) or load(out)
+
+
+def train_on_split(
+    config: Config,
+    corpus: Corpus,
+    split: Split,
+    out: str | Path,
+    *,
+    overwrite: bool = False,
+    skipped: Mapping[str, str] | None = None,
+    with_report: bool = True,
+) -> Classifier | None:
+    """The new classifier, or None if `out` already held this run, finished."""
+    if config.split.train_on_validation:
+        split = Split(
+            np.union1d(split.train, split.validation), split.validation[:0], split.test, split.notes
+        )
+    model = make_classifier(config)
+    rows = identity.describe_rows(corpus, split.names(len(corpus)), model.columns)
+    with workplace(RunFolder(out), config, rows, corpus.source, overwrite=overwrite) as folder:
+        if folder is None:
+            return None
+        if is_first_host():
+            write_table(folder.splits, {"id": corpus.ids, "split": [row.split for row in rows]})
+        heads, facts = _fit_and_predict(model, corpus, split, folder)
+        if is_first_host():
+            test = corpus.take(split.test)
+            results = score_heads(test, heads) | {"data": corpus.source, "skipped": skipped or {}} | facts
+            if with_report:
+                results["baselines"] = trivial_scores(corpus, [split], with_audio="audio" in model.columns)
+                folder.write_report(config.model.kind, results, test, heads["main"])
+            model.save(folder.model)
+            write_predictions(folder.predictions, test.ids, heads["main"])
+            folder.finish(results, heads)
     return model
 
 
-def load(run: str | Path) -> NeuralClassifier:
+def load(run: str | Path) -> Classifier:
     """The classifier of a finished run. No code in the folder is run, and no network is used."""
     folder = RunFolder(run)
-    model = NeuralClassifier(folder.read_config())
-    if not folder.is_finished:
-        raise RunError(f"{folder.path} has not finished training. Run the same train command to resume it.")
+    model = make_classifier(folder.read_config())
+    if folder.folds.is_dir():
+        raise RunError(f"{folder.path} is a cross-validation. Give one of the runs in {folder.folds}.")
+    folder.require_finished()
     with folder.reading():
         model.restore(folder.model)
     return model
 
 
-def _changes(folder: RunFolder, config: Config, rows: list[Row]) -> list[str]:
-    changes = identity.config_changes(folder.read_config(), config)
-    return changes or identity.data_changes(folder.read_rows(), rows)
-
-
-def _can_resume(folder: RunFolder, config: Config, rows: list[Row]) -> bool:
-    with suppress(RunError):
-        return folder.has_training and not folder.is_finished and not _changes(folder, config, rows)
-    return False
-
-
-def _require_same(folder: RunFolder, config: Config, rows: list[Row]) -> None:
-    if changes := _changes(folder, config, rows):
-        state = "a finished" if folder.is_finished else "an unfinished"
-        raise RunError(
-            f"{folder.path} holds {state} run with other data or settings: {'; '.join(changes)}. "
-            "Undo that, give --out another folder, or add --overwrite to replace the run."
-        )
-
-
-def _fit_and_score(
-    model: Classifier, corpus: Corpus, split: Split, folder: RunFolder, facts: dict[str, Any]
-) -> None:
+def _fit_and_predict(
+    model: Classifier, corpus: Corpus, split: Split, folder: RunFolder
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """The test part's predictions, and what metrics.json says of how they came about."""
     for note in split.notes:
         log.warning("%s", note)
-    sizes = {"train": len(split.train), "validation": len(split.validation), "test": len(split.test)}
-    log.info("%s: %s", corpus.source, ", ".join(f"{count} {name} rows" for name, count in sizes.items()))
     train, validation, test = map(corpus.take, (split.train, split.validation, split.test))
+    sizes = {"train": len(train), "validation": len(validation), "test": len(test)}
+    log.info("%s: %s", corpus.source, ", ".join(f"{count} {name} rows" for name, count in sizes.items()))
     try:
         if "audio" in model.columns:
             test.check_audio(decode=True)  # now, and not after the training
@@ -109,8 +112,5 @@ def _fit_and_score(
         raise
     started = time.perf_counter()
     heads = model.predict_heads(test)
-    facts = facts | {"rows": sizes, "notes": split.notes, "test_seconds": time.perf_counter() - started}
-    if is_first_host():
-        model.save(folder.model)
-        write_predictions(folder.predictions, test, heads["main"])
-        folder.finish(score_heads(test, heads) | facts | {"training": training})
+    seconds = time.perf_counter() - started
+    return heads, {"rows": sizes, "notes": split.notes, "test_seconds": seconds, "training": training}

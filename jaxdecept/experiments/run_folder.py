@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import filelock
+import numpy as np
 import xxhash
 
 from jaxdecept.classifiers.config import Config, read_config
+from jaxdecept.data import Corpus
 from jaxdecept.errors import RunError
-from jaxdecept.files import write_text
+from jaxdecept.files import read_arrays, write_arrays, write_text
 
 FORMAT = 1
-_PACKAGES = "jaxdecept", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "soxr"
+_HEADS = "heads"
+_PACKAGES = "jaxdecept", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "soxr", "scikit-learn"
 
 
 class Row(NamedTuple):
@@ -27,7 +30,7 @@ class Row(NamedTuple):
     audio: str | None  # a fingerprint, if the model reads audio
     label: int
     speaker: str | None
-    split: str  # "train", "validation", "test" or "unused"
+    split: str  # "train", "validation", "test" or "unused"; in a cross-validation, "fold NAME"
 
 
 class RunFolder:
@@ -36,9 +39,11 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.checkpoints = self.path / "checkpoints"
+        self.folds = self.path / "folds"
         self.model = self.path / "model"
         self.splits = self.path / "splits.csv"
         self.predictions = self.path / "predictions.csv"
+        self.report = self.path / "report.html"
         self._record = self.path / "run.json"
         self._config = self.path / "config.toml"
         self._rows = self.path / "rows.json"
@@ -52,7 +57,13 @@ class RunFolder:
     @property
     def has_training(self) -> bool:
         """Whether starting afresh would lose anything."""
-        return self.is_finished or (self._record.is_file() and any(self.checkpoints.glob("*/")))
+        begun = any(self.checkpoints.glob("*/")) or any(self.folds.glob("*/"))
+        return self.is_finished or (self._record.is_file() and begun)
+
+    def require_finished(self) -> None:
+        self.read_config()
+        if not self.is_finished:
+            raise RunError(f"{self.path} has not finished training. Run the same command again to resume it.")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -97,10 +108,23 @@ class RunFolder:
     def _clear(self) -> None:
         shutil.rmtree(self.checkpoints, ignore_errors=True)
         self._metrics.unlink(missing_ok=True)
-        self.predictions.unlink(missing_ok=True)
-        shutil.rmtree(self.model, ignore_errors=True)
+        for file in self.predictions, self.splits, self.report:
+            file.unlink(missing_ok=True)
+        for folder in self.model, self.folds:
+            shutil.rmtree(folder, ignore_errors=True)
 
-    def finish(self, metrics: dict[str, Any]) -> None:
+    def write_report(self, kind: str, results: dict[str, Any], test: Corpus, p: np.ndarray) -> None:
+        from jaxdecept.reports import html  # slow to import, and not needed to predict
+
+        write_text(self.report, html.render(kind, results, test, p))
+
+    def read_heads(self) -> dict[str, np.ndarray]:
+        """The probabilities that each head gave the test rows."""
+        with self.reading():
+            return read_arrays(self.path, _HEADS)
+
+    def finish(self, metrics: dict[str, Any], heads: dict[str, np.ndarray]) -> None:
+        write_arrays(self.path, heads, _HEADS)
         write_text(self._metrics, json.dumps(metrics, indent=2, allow_nan=False))
         shutil.rmtree(self.checkpoints, ignore_errors=True)
 

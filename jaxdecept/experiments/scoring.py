@@ -1,7 +1,7 @@
 """From a corpus and its predictions to scores and tables."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,21 +33,24 @@ def usable_rows(
     return corpus.take([row for row in range(len(corpus)) if row not in problems]), skipped
 
 
-def score_heads(test: Corpus, heads: dict[str, np.ndarray]) -> dict[str, Any]:
-    """The main head's scores under "test", with their intervals, and any other head's beside them."""
-    assert test.labels is not None
-    speakers = test.speakers and [
-        name or f" {row}" for row, name in enumerate(test.speakers)
-    ]  # blanks differ
-    others = {f"test_{name}": metrics.score(test.labels, p) for name, p in heads.items() if name != "main"}
-    return {
-        "test": metrics.score(test.labels, heads["main"]),
-        "test_intervals": metrics.intervals(test.labels, heads["main"], speakers),
-        "test_majority_accuracy": float(np.bincount(test.labels).max() / len(test)),
-    } | others
+def score_heads(corpus: Corpus, heads: Mapping[str, np.ndarray], repeats: int = 1) -> dict[str, Any]:
+    """The main head's scores under "test", with their intervals, and any other head's beside them.
+
+    The heads cover the corpus `repeats` times over, once for each seed.
+    """
+    labels, speakers = np.tile(np.asarray(corpus.labels), repeats), corpus.speakers
+    if repeats > 1:  # a row's repeats are resampled together
+        speakers = (
+            tuple(name or f" {row}" for row, name in enumerate(speakers or [""] * len(corpus))) * repeats
+        )
+    scores = {
+        "test" if name == "main" else f"test_{name}": metrics.score(labels, p) | {"n": len(corpus)}
+        for name, p in heads.items()
+    }
+    return scores | {"test_intervals": metrics.intervals(labels, heads["main"], speakers)}
 
 
-def write_predictions(path: Path | None, corpus: Corpus, p_deceptive: np.ndarray) -> None:
+def write_predictions(path: Path | None, ids: Sequence[str], p_deceptive: np.ndarray, **more: Any) -> None:
     write_table(
-        path, {"id": corpus.ids, "p_deceptive": p_deceptive, "prediction": metrics.decide(p_deceptive)}
+        path, {"id": ids, "p_deceptive": p_deceptive, "prediction": metrics.decide(p_deceptive)} | more
     )

@@ -74,7 +74,8 @@ def _smile_functionals(kind: str, samples: np.ndarray) -> np.ndarray:
 
 def _on_all_cores(compute: Callable[[np.ndarray], np.ndarray], clips: Iterable[Item]) -> Iterator[Item]:
     # joblib starts fresh interpreters: it neither forks a process that runs JAX nor reruns the user's script.
-    joblib = import_extra("joblib", extra="opensmile")
+    import joblib
+
     groups = grouped(clips, _SAMPLES_PER_TASK)
     first_groups = list(islice(groups, 2))
     workers = -1 if len(first_groups) > 1 else 1  # one task is done sooner than a process starts

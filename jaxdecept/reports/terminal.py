@@ -1,52 +1,45 @@
 """Results as lines of text."""
 
+import statistics
 from typing import Any
 
-_NAMES = {
-    "accuracy": "accuracy",
-    "uar": "UAR",
-    "macro_f1": "macro F1",
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "auc": "AUC",
-}
+from jaxdecept.reports import wording
+from jaxdecept.reports.wording import percent
 
-
-def _percent(share: float | None) -> str:
-    return "undefined" if share is None else f"{100 * share:5.1f}%"
+_TOP = 10
 
 
 def format_scores(results: dict[str, Any]) -> str:
     """What `metrics.json` or `evaluate` holds."""
     test = results["test"]
     lines = [f"Scores on {test['n']} rows of {results['data']}, with 95% intervals"]
-    for key, name in _NAMES.items():
-        interval = results["test_intervals"].get(key)
-        span = f"  ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})" if interval else ""
-        lines.append(f"  {name:<10} {_percent(test[key])}{span}")
-    lines.append(
-        f"Accuracy of always giving the commoner class: {_percent(results['test_majority_accuracy'])}"
-    )
-    if auxiliary := results.get("test_auxiliary"):
-        lines.append(f"Accuracy of the auxiliary head, on text alone: {_percent(auxiliary['accuracy'])}")
-    if results.get("left_out"):
-        lines.append(f"Left out: {results['left_out']} rows that the run was trained or validated on")
-    if results["skipped"]:
-        lines.append(f"Skipped: {len(results['skipped'])} rows with bad audio")
-    return "\n".join([*lines, *results["notes"]])
+    for key, name in wording.METRICS.items():
+        span = wording.span(results["test_intervals"].get(key))
+        lines.append(f"  {name:<10} {percent(test[key]):>6}" + (f"  ({span})" if span else ""))
+    others = wording.other_heads(results) | {
+        baseline["name"] + ", which is the label" * baseline["is_label"]: baseline
+        for baseline in results["baselines"]
+    }
+    lines.append("Accuracy and UAR when predicting from")
+    lines += [f"  {percent(x['accuracy']):>6} {percent(x['uar']):>6}  {name}" for name, x in others.items()]
+    return "\n".join([*lines, wording.verdict(results)[1], *wording.remarks(results)])
 
 
-def format_throughput(results: dict[str, Any]) -> str:
-    """The speed of a training run, from its `metrics.json`."""
-    history, rows = results["training"]["history"], results["rows"]
-    seconds = sorted(epoch["seconds"] for epoch in history)[(len(history) - 1) // 2]
-    return (
-        f"Kept epoch {results['training']['best_epoch']} of {len(history)}. "
-        f"Throughput: {rows['train'] / seconds:,.1f} rows/s in the median training epoch; "
-        f"{rows['test'] / results['test_seconds']:,.1f} rows/s from test files to predictions, "
-        "compilation included."
-    )
+def format_training(results: dict[str, Any]) -> str:
+    """What a run learnt, and how fast, from its `metrics.json`."""
+    training, rows = results["training"], results["rows"]
+    lines = [
+        f"{title}: {', '.join(f'{name} ({value:.2f})' for name, value in list(values.items())[:_TOP])}"
+        for title, _, values in wording.rankings(training)
+    ]
+    speeds = [
+        f"{rows['test'] / results['test_seconds']:,.1f} rows/s in the test, from files and with any compiling"
+    ]
+    if history := training.get("history"):
+        lines.append(f"Kept epoch {training['best_epoch']} of {len(history)}.")
+        seconds = statistics.median_low(epoch["seconds"] for epoch in history)
+        speeds.insert(0, f"{rows['train'] / seconds:,.1f} rows/s in the median training epoch")
+    return "\n".join([*lines, f"Throughput: {'; '.join(speeds)}."])
 
 
 def format_description(facts: dict[str, Any]) -> str:

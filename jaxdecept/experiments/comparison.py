@@ -1,0 +1,54 @@
+"""Finished runs and cross-validations side by side."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxdecept import metrics
+from jaxdecept.experiments.run_folder import Row, RunFolder
+
+# The rows of Table 4 in Mendels et al. (2017), in its order.
+TABLE_4 = [
+    f"paper/{name}"
+    for name in ("ngram", "forest", "forest-ngram", "dnn-is13", "dnn", "blstm-mfcc", "blstm-words", "hybrid")
+]
+
+Outcomes = dict[str, tuple[Row, float]]  # by id: a test row, and the share of seeds that got it right
+
+
+def compare(runs: Sequence[str | Path]) -> list[dict[str, Any]]:
+    """Each run's scores, and a paired test against the first run on the test rows that the two share."""
+    folders = [RunFolder(run) for run in runs]
+    names = [folder.path.resolve().name for folder in folders]
+    outcomes = [_outcomes(folder) for folder in folders]
+    lines = []
+    for folder, name, own in zip(folders, names, outcomes, strict=True):
+        results = folder.read_metrics()
+        line = {key: results[key] for key in ("data", "test", "test_intervals")}
+        paired = None if own is outcomes[0] else _paired(outcomes[0], own)
+        lines.append(line | {"name": name if names.count(name) == 1 else str(folder.path), "paired": paired})
+    return lines
+
+
+def _outcomes(folder: RunFolder) -> Outcomes:
+    folder.require_finished()
+    rows = [row for row in folder.read_rows() if row.split == "test" or row.split.startswith("fold ")]
+    guesses = metrics.decide(folder.read_heads()["main"]).reshape(-1, len(rows))
+    right = (guesses == [row.label for row in rows]).mean(0)
+    return {row.id: (row, share) for row, share in zip(rows, right, strict=True)}
+
+
+def _is_same_row(one: Row, other: Row) -> bool:
+    known = [(a, b) for a, b in ((one.text, other.text), (one.audio, other.audio)) if a and b]
+    return one.label == other.label and bool(known) and all(a == b for a, b in known)
+
+
+def _paired(first: Outcomes, other: Outcomes) -> dict[str, float] | None:
+    shared = [name for name in first if name in other and _is_same_row(first[name][0], other[name][0])]
+    if not shared:
+        return None
+    gains = np.array([other[name][1] - first[name][1] for name in shared])
+    p = metrics.paired_p_value(gains, [first[name][0].speaker or "" for name in shared])
+    return {"n": len(shared), "accuracy_gain": float(gains.mean()), "p": p}

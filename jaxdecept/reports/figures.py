@@ -1,0 +1,84 @@
+"""Figures, as PNG bytes."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+_SMALL = 3.6, 3.2  # inches
+_BINS = 10
+
+
+def _png(figure: Figure) -> bytes:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(file := io.BytesIO(), format="png", dpi=150)
+    return file.getvalue()
+
+
+def _plain(text: str) -> str:
+    """Matplotlib would read what stands between dollar signs as a formula."""
+    return text.replace("$", r"\$")
+
+
+def _unit_square(x_label: str, y_label: str) -> tuple[Figure, Any]:
+    figure = Figure(_SMALL, layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    axes.set(xlabel=x_label, ylabel=y_label, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return figure, axes
+
+
+def roc(labels: np.ndarray, p: np.ndarray) -> bytes:
+    from sklearn.metrics import roc_curve
+
+    figure, axes = _unit_square("Truthful rows called deceptive", "Deceptive rows found")
+    axes.plot(*roc_curve(labels, p)[:2])
+    return _png(figure)
+
+
+def calibration(labels: np.ndarray, p: np.ndarray) -> bytes:
+    """A dot for each tenth of the probability range; its area grows with its rows."""
+    figure, axes = _unit_square("Predicted probability", "Share that is deceptive")
+    bins = np.minimum((p * _BINS).astype(int), _BINS - 1)
+    x, y, share = np.transpose(
+        [(p[bins == b].mean(), labels[bins == b].mean(), np.mean(bins == b)) for b in np.unique(bins)]
+    )
+    axes.plot(x, y, linewidth=0.8)
+    axes.scatter(x, y, 8 + 300 * share, clip_on=False)
+    return _png(figure)
+
+
+def training_curves(histories: Sequence[Sequence[Mapping[str, float]]]) -> bytes:
+    figure = Figure(_SMALL, layout="constrained")
+    axes = figure.subplots()
+    for number, history in enumerate(histories):
+        for part, colour in ("train", "C0"), ("validation", "C1"):
+            if f"{part}_loss" in history[0]:
+                losses = [epoch[f"{part}_loss"] for epoch in history]
+                axes.plot(
+                    range(1, len(losses) + 1), losses, ".-", color=colour, label=None if number else part
+                )
+    axes.set(xlabel="Epoch", ylabel="Loss")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.legend(frameon=False)
+    return _png(figure)
+
+
+def learning_curve(points: Sequence[Mapping[str, Any]], source: str) -> bytes:
+    """Figure 2 of Mendels et al., with UAR beside its F1."""
+    figure = Figure((9, 3.8), layout="constrained")
+    for axes, (key, title) in zip(figure.subplots(1, 2), [("f1", "F1"), ("uar", "UAR")], strict=True):
+        for model in dict.fromkeys(point["model"] for point in points):
+            own = [point for point in points if point["model"] == model]
+            axes.plot(
+                [point["percent"] for point in own], [point[key] for point in own], "o-", label=_plain(model)
+            )
+        axes.set(xlabel="Training data used (%)", ylabel=title)
+    axes.axhline(0.5, linestyle=":", color="grey")
+    axes.legend(frameon=False)
+    figure.suptitle(_plain(f"{points[0]['n']} test rows of {source}"), fontsize=9)
+    return _png(figure)

@@ -1,0 +1,57 @@
+"""report.html: one file, with no scripts and nothing to fetch."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from jaxdecept import metrics
+from jaxdecept.data import Corpus
+from jaxdecept.reports import figures, wording
+
+_MOST_GROUPS = 12
+_MOST_ERRORS = 10
+
+
+def render(kind: str, results: dict[str, Any], test: Corpus, p: np.ndarray) -> str:
+    """The page for what `metrics.json` holds, and for the probabilities `p` of the test rows."""
+    labels, guesses = np.asarray(test.labels), metrics.decide(p)
+    trainings = [fold["training"] for fold in results.get("folds", [results])]
+    pictures = {"ROC": figures.roc(labels, p), "Calibration": figures.calibration(labels, p)}
+    if histories := [
+        record["history"] for each in trainings for record in _records(each) if "history" in record
+    ]:
+        pictures = {"Training": figures.training_curves(histories)} | pictures
+    wrong = np.flatnonzero(labels != guesses)
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True)
+    return pages.get_template("report.html").render(
+        kind=kind,
+        results=results,
+        wording=wording,
+        confusion=np.bincount(2 * labels + guesses, minlength=4).reshape(2, 2).tolist(),
+        pictures={title: base64.b64encode(png).decode() for title, png in pictures.items()},
+        subgroups=_subgroups(test, p),
+        records=list(_records(trainings[0])),
+        errors=[
+            (test.ids[row], labels[row], p[row], test.texts[row] if test.texts else "")
+            for row in wrong[np.argsort(-np.abs(p[wrong] - 0.5), kind="stable")][:_MOST_ERRORS]
+        ],
+    )
+
+
+def _records(training: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield training
+    yield from training.get("members", {}).values()
+
+
+def _subgroups(test: Corpus, p: np.ndarray) -> list[tuple[str, str, dict[str, Any]]]:
+    """Scores for each value of each column that has only a few."""
+    groups = []
+    for column, cells in {"speaker": test.speakers, "fold": test.folds, **test.metadata}.items():
+        if cells and 1 < len(values := sorted(set(cells))) <= _MOST_GROUPS:
+            for value in values:
+                inside = np.array([cell == value for cell in cells])
+                groups.append((column, value, metrics.score(np.asarray(test.labels)[inside], p[inside])))
+    return groups

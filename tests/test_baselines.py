@@ -1,0 +1,125 @@
+"""The scikit-learn classifiers and the fusion."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from scipy import optimize, sparse
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+import jaxdecept
+from jaxdecept.classifiers.factory import make_classifier
+from jaxdecept.classifiers.fusion import mixture_weights
+from jaxdecept.errors import ConfigError, DataError
+from jaxdecept.experiments.run_folder import RunFolder
+
+
+@pytest.fixture(scope="module")
+def parts(small_corpus):
+    return small_corpus.take(range(56)), small_corpus.take(range(56, 80))
+
+
+def saved_and_restored(preset, overrides, train, folder):
+    config = jaxdecept.read_config(preset, overrides)
+    model, restored = make_classifier(config), make_classifier(config)
+    record = model.fit(train, train.take([]))
+    model.save(folder)
+    assert {path.suffix for path in folder.iterdir()} <= {".json", ".safetensors"}
+    restored.restore(folder)
+    return restored, record
+
+
+@pytest.mark.parametrize(
+    ("overrides", "vectorizer"),
+    [
+        ({}, CountVectorizer(ngram_range=(1, 3))),
+        (
+            {"weighting": "binary", "stop_words": True},
+            CountVectorizer(ngram_range=(1, 3), binary=True, stop_words="english"),
+        ),
+        ({"weighting": "tfidf", "longest": 1, "min_texts": 2}, TfidfVectorizer(sublinear_tf=True, min_df=2)),
+    ],
+)
+def test_logistic_regression_equals_scikit_learns_pipeline(parts, tmp_path, overrides, vectorizer):
+    train, test = parts
+    settings = {f"model.ngrams.{key}": value for key, value in overrides.items()}
+    model, record = saved_and_restored("paper/ngram", settings, train, tmp_path)
+    peer = make_pipeline(vectorizer, LogisticRegression()).fit(train.texts, train.labels)
+    np.testing.assert_allclose(model.predict_proba(test), peer.predict_proba(test.texts)[:, 1], atol=1e-6)
+    assert max(record["top_ngrams"]["deceptive"].values()) == pytest.approx(peer[1].coef_.max())
+    assert min(record["top_ngrams"]["truthful"].values()) == pytest.approx(peer[1].coef_.min())
+
+
+def test_the_svms_probabilities_keep_its_decisions_and_order(parts, tmp_path):
+    train, test = parts
+    p = saved_and_restored("ngram", {}, train, tmp_path)[0].predict_proba(test)
+    peer = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), LinearSVC(random_state=0))
+    scales = np.log(p / (1 - p)) / peer.fit(train.texts, train.labels).decision_function(test.texts)
+    assert scales.min() > 0
+    np.testing.assert_allclose(scales, scales[0], rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("preset", "select"), [("paper/forest", 0), ("paper/forest", 30), ("paper/forest-ngram", 0)]
+)
+def test_a_stored_forest_equals_scikit_learns(parts, tmp_path, preset, select):
+    train, test = parts
+    model, record = saved_and_restored(preset, {"model.trees": 25, "model.select": select}, train, tmp_path)
+    x = [jaxdecept.features.extract(part.clips, "is09") for part in parts]
+    if "ngram" in preset:
+        counts = CountVectorizer(ngram_range=(1, 3)).fit(train.texts)
+        x = [
+            sparse.hstack([rows, counts.transform(part.texts)], "csr")
+            for rows, part in zip(x, parts, strict=True)
+        ]
+    peer = make_pipeline(SelectKBest(k=select or "all"), RandomForestClassifier(25, random_state=0))
+    np.testing.assert_allclose(
+        model.predict_proba(test), peer.fit(x[0], train.labels).predict_proba(x[1])[:, 1]
+    )
+    assert sum(record["top_feature_groups"].values()) == pytest.approx(1)
+    assert any(name.startswith("pcm_fftMag_mfcc[") for name in record["top_feature_groups"])
+
+
+def test_texts_without_words_are_refused():
+    corpus = jaxdecept.Corpus(texts=["", "!"], labels=[0, 1])
+    with pytest.raises(DataError, match="no n-grams"):
+        make_classifier(jaxdecept.read_config("ngram")).fit(corpus, corpus)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fusion_weights_minimise_the_log_loss(seed):
+    random = np.random.default_rng(seed)
+    labels = np.arange(200) % 2
+    p = 1 / (1 + np.exp(-random.normal(2 * labels - 1, [[1.5], [2.5]])))
+    best = optimize.minimize_scalar(lambda w: -np.log(abs(1 - labels - [w, 1 - w] @ p)).mean(), bounds=(0, 1))
+    assert mixture_weights(p, labels) == pytest.approx([best.x, 1 - best.x], abs=1e-3)
+
+
+def test_a_fusion_is_its_members_weighted_on_validation(small_corpus, tmp_path):
+    members = {"sound": {"preset": "forest", "model": {"trees": 20}}, "words": {"preset": "ngram"}}
+    jaxdecept.train({"model": {"kind": "fusion", "members": members}}, small_corpus, tmp_path)
+    model, run = jaxdecept.load(tmp_path), RunFolder(tmp_path)
+    validation = small_corpus.take([row.split == "validation" for row in run.read_rows()])
+    p = np.stack([member.predict_proba(validation) for member in model.members.values()])
+    np.testing.assert_allclose(model.weights, mixture_weights(p, validation.labels))
+    np.testing.assert_allclose(model.predict_proba(validation), model.weights @ p)
+    assert {"test_member_sound", "test_member_words"} < run.read_metrics().keys()
+    with pytest.raises(DataError, match="no 'audio' column"):
+        model.predict_proba(dataclasses.replace(validation, clips=None))
+
+
+def test_a_fusions_overrides_reach_its_members():
+    overrides = {"train.epochs": 1, "model.encoder": "mine", "model.members.ngrams.model.c": 3}
+    members = jaxdecept.read_config("fusion", overrides).model.members
+    assert (members["encoder"].train.epochs, members["encoder"].train.batch_size) == (1, 8)
+    assert (members["encoder"].model.encoder, members["ngrams"].model.c) == ("mine", 3)
+    with pytest.raises(ConfigError, match="Did you mean 'ngram'"):
+        jaxdecept.read_config("fusion", {"model.members.ngrams.preset": "ngarm"})
+    with pytest.raises(ConfigError, match="may hold only"):
+        jaxdecept.read_config("fusion", {"model.members.a/b.preset": "ngram"})
