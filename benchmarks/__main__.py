@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import report
-from benchmarks.rows import ROWS, Row, Side
+from benchmarks.rows import ONNX, ROWS, Row, Side
 
 _SMOKE_SCALE = 0.01
 
@@ -40,9 +40,18 @@ def _time_side(
     order |= {"scale": _SMOKE_SCALE if args.smoke else args.scale, "tiny": args.smoke}
     # A CPU has one device, unless each core is made to stand for one.
     simulated = row.name == "scaling" and not machine["accelerator"]
+    environment = {
+        "JAX_NUM_CPU_DEVICES": str(machine["cores"] if simulated else 1),
+        "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),  # empty, so that a first call compiles
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # a cold start shares the GPU with its parent
+    }
     started = time.monotonic()
-    done = _python("worker", json.dumps(order), JAX_NUM_CPU_DEVICES=str(machine["cores"] if simulated else 1))
-    result = {"title": side.title, "role": side.role, "process_seconds": time.monotonic() - started}
+    done = _python("worker", json.dumps(order), **environment)
+    role = (
+        "float32" if side == ONNX and machine["accelerator"] else side.role
+    )  # the others use bfloat16 there
+    result = {"title": side.title, "role": role, "process_seconds": time.monotonic() - started}
     if done.returncode:
         print(done.stderr, file=sys.stderr)
         return result | {"error": (done.stderr.strip() or f"exit status {done.returncode}").splitlines()[-1]}

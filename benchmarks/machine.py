@@ -1,7 +1,6 @@
 """The hardware, its matrix-product rate and the packages' versions, as JSON on standard output."""
 
 import json
-import os
 import platform
 import re
 from importlib import metadata
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import joblib
 
 from jaxdecept import devices
 from jaxdecept.bench.timing import measure
@@ -34,7 +34,7 @@ def _matrix_product_rate() -> float:
 if __name__ == "__main__":
     facts = {
         "processor": _processor(),
-        "cores": os.cpu_count(),
+        "cores": joblib.cpu_count(),
         "devices": devices.describe(),
         "accelerator": devices.on_accelerator(),
         "precision": jnp.dtype(devices.compute_dtype("auto")).name,

@@ -41,7 +41,11 @@ def table(results: Results) -> str:
         if not (ours := _side(row, "ours")):
             continue
         peer, flops = _side(row, "peer"), row["flops"]
-        others = [f"{x:.2f}x {role}" for role in ("untuned", "int8", "one device") if (x := ratio(row, role))]
+        others = [
+            f"{x:.2f}x {role}"
+            for role in ("untuned", "int8", "float32", "one device")
+            if (x := ratio(row, role))
+        ]
         share = flops and flops * ours["per_second"] / row["count"] / machine["flops_per_second"]
         cells = [
             row["title"],
@@ -51,7 +55,7 @@ def table(results: Results) -> str:
             ", ".join(others),
             f"{share:.0%}" if share else "",
             f"{ours['first']:.1f}",
-            " / ".join(f"{side['peak_mb']:,.0f}" for side in (ours, peer) if side),
+            " / ".join(f"{side['peak_mb']:,.0f}" for side in (ours, peer) if side and side["peak_mb"]),
         ]
         lines.append(f"| {' | '.join(cells)} |")
     failures = [

@@ -55,13 +55,14 @@ def run_side(
     trials = {name: time_once(way.work) for name, way in ways.items()} if len(ways) > 1 else warm_ups
     best = min(trials, key=trials.__getitem__)
     timing = measure(ways[best].work, repeats, first=warm_ups[best])
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return dataclasses.asdict(timing) | {
         "way": best,
         "per_second": case.facts["count"] / timing.median,
         "spread": timing.spread,
         "agreement": agreement,
-        "peak_mb": peak / _MEGABYTE,
+        # A cold start works in a child, whose figure would include its parent's.
+        "peak_mb": None if case.folder.name == "cold-start" else peak / _MEGABYTE,
     }
 
 

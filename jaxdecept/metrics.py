@@ -28,14 +28,15 @@ def intervals(
     """95% bootstrap intervals of every metric but the AUC.
 
     Rows of one speaker are alike, so speakers are resampled. A handful of speakers can agree by luck,
-    so rows are resampled too, and the interval covers both.
+    so rows are resampled too, and the interval covers both. `p_deceptive` may go over the rows several
+    times, once for each seed; a row's repeats count as one row.
     """
     random = np.random.default_rng(0)
-    outcomes = _outcomes(labels, p_deceptive)
+    outcomes = _outcomes(np.resize(labels, len(p_deceptive)), p_deceptive)
     shares = np.bincount(outcomes, minlength=4) / len(outcomes)
-    draws = [_from_counts(random.multinomial(len(outcomes), shares, _RESAMPLES))]
+    draws = [_from_counts(random.multinomial(len(labels), shares, _RESAMPLES))]
     if speakers is not None:
-        speaker = _numbered(speakers)
+        speaker = np.resize(_numbered(speakers), len(outcomes))
         counts = np.bincount(4 * speaker + outcomes, minlength=4 * speaker.max() + 4).reshape(-1, 4)
         totals = [counts[random.integers(len(counts), size=len(counts))].sum(0) for _ in range(_RESAMPLES)]
         draws.append(_from_counts(np.array(totals)))

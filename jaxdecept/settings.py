@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import math
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -53,6 +53,7 @@ def _convert(value: Any, hint: Any, name: str) -> Any:
     try:
         return msgspec.convert(value, hint)
     except msgspec.ValidationError as error:
-        choices = getattr(hint, "__args__", ()) if "enum" in str(error) else ()
-        mend = suggest(str(value), map(str, choices)) if choices else f"{error}."
+        kinds = hint, *get_args(hint)
+        choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
+        mend = suggest(str(value), choices) if choices and isinstance(value, str) else f"{error}."
         raise ConfigError(f"Setting {name} = {value!r} is not valid. {mend}") from error

@@ -119,6 +119,11 @@ def test_a_fusions_overrides_reach_its_members():
     members = jaxdecept.read_config("fusion", overrides).model.members
     assert (members["encoder"].train.epochs, members["encoder"].train.batch_size) == (1, 8)
     assert (members["encoder"].model.encoder, members["ngrams"].model.c) == ("mine", 3)
+    both = jaxdecept.read_config("fusion", {"model.members.encoder.train.epochs": 2, "train.epochs": 5})
+    assert [member.train.epochs for member in both.model.members.values()] == [2, 5]
+    assert jaxdecept.read_config(both, {"train.epochs": 7}).model.members["encoder"].train.epochs == 7
+    with pytest.raises(ConfigError, match="cannot set 'seed'"):
+        jaxdecept.read_config("fusion", {"model.members.ngrams.seed": 1})
     with pytest.raises(ConfigError, match="Did you mean 'ngram'"):
         jaxdecept.read_config("fusion", {"model.members.ngrams.preset": "ngarm"})
     with pytest.raises(ConfigError, match="may hold only"):

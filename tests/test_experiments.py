@@ -14,9 +14,10 @@ from jaxdecept.classifiers.linear import LinearClassifier
 from jaxdecept.cli import main
 from jaxdecept.data import SplitSettings
 from jaxdecept.data.folds import assign_folds, split_fold
-from jaxdecept.errors import DataError, RunError
+from jaxdecept.errors import ConfigError, DataError, RunError
 from jaxdecept.experiments.run_folder import RunFolder
 from jaxdecept.reports.comparison import format_comparison
+from jaxdecept.reports.wording import verdict
 
 MARKUP = "<script>alert(1)</script><img src=x> $\\frac$ {{ 7 * 7 }}"
 
@@ -141,13 +142,17 @@ def test_the_curve_has_nested_training_rows_and_one_test_part(corpus, tmp_path):
         whole // 2,
         whole,
     ] * 2
+    with pytest.raises(RunError, match="another curve"):
+        jaxdecept.curve(["ngram"], corpus, tmp_path)
     assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_compare_pairs_rows_by_content_and_not_by_id_alone(crossed, corpus, tmp_path):
     same, other = tmp_path / "a_b|c", tmp_path / "other"
     jaxdecept.train("paper/ngram", corpus, same)
-    jaxdecept.train("ngram", dataclasses.replace(corpus, texts=[f"{text}!" for text in corpus.texts]), other)
+    jaxdecept.train(
+        "ngram", dataclasses.replace(corpus, texts=[f"{text} too" for text in corpus.texts]), other
+    )
     lines = jaxdecept.compare([crossed, same, other])
     assert [line["paired"] and line["paired"]["n"] for line in lines] == [None, lines[1]["test"]["n"], None]
     assert r"| a\_b\|c |" in format_comparison(lines, "markdown")
@@ -182,3 +187,46 @@ def test_ngrams_reach_their_score_on_otts_official_folds(real_data, tmp_path):
     )
     assert [fold["test"]["n"] for fold in results["folds"]] == [320] * 5
     assert results["test"]["accuracy"] >= 0.885
+
+
+def test_evaluate_scores_neither_reworded_copies_nor_unused_rows(corpus, tmp_path):
+    uneven = corpus.take([row for row in range(120) if row % 6])
+    jaxdecept.train("paper/ngram", uneven, tmp_path)
+    saved = RunFolder(tmp_path).read_metrics()
+    assert jaxdecept.evaluate(tmp_path, uneven)["test"] == saved["test"]
+    shouted = dataclasses.replace(uneven, ids=None, texts=[f'"{text.upper()}!"' for text in uneven.texts])
+    assert (
+        jaxdecept.evaluate(tmp_path, shouted)["left_out"]
+        == saved["rows"]["train"] + saved["rows"]["validation"]
+    )
+
+
+def test_beating_a_baseline_below_chance_is_no_win():
+    results = {"test": {"uar": 0.505}, "test_intervals": {"uar": [0.45, 0.56]}}
+    clear, sentence = verdict(results | {"baselines": [{"name": "x", "uar": 0.31, "is_label": False}]})
+    assert not clear
+    assert "chance" in sentence
+
+
+def test_repeating_predictions_for_more_seeds_does_not_narrow_an_interval(corpus):
+    p = np.random.default_rng(0).random(120)
+    assert metrics.intervals(corpus.labels, np.tile(p, 5), corpus.speakers) == metrics.intervals(
+        corpus.labels, p, corpus.speakers
+    )
+
+
+def test_half_an_emoji_is_only_text(corpus, tmp_path):
+    jaxdecept.train("ngram", dataclasses.replace(corpus, texts=["same \ud83d"] * 120), tmp_path)
+    assert r"same \ud83d" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_mistakes_are_refused_before_any_training(corpus, tmp_path):
+    with pytest.raises(DataError, match="absent"):
+        jaxdecept.curve(
+            ["ngram", "blstm-words"], corpus, tmp_path, overrides={"features.glove": "absent.txt"}
+        )
+    with pytest.raises(DataError, match="read_corpus"):
+        jaxdecept.train("ngram", "corpus.csv", tmp_path)
+    with pytest.raises(ConfigError, match="Choose from: auto, official, leave-one-speaker-out"):
+        jaxdecept.crossval("ngram", corpus, tmp_path, overrides={"crossval.folds": "x"})
+    assert not any(tmp_path.iterdir())

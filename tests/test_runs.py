@@ -13,7 +13,7 @@ import soundfile
 import jaxdecept
 from jaxdecept.engine.checkpoint import Checkpoints
 from jaxdecept.engine.loop import Trainer
-from jaxdecept.errors import DataError, RunError
+from jaxdecept.errors import ConfigError, DataError, RunError
 from jaxdecept.experiments.run_folder import RunFolder
 
 QUICK = {"train.epochs": 3}
@@ -106,6 +106,10 @@ def test_resuming_with_other_data_or_settings_is_refused_and_loses_nothing(unfin
         train(edited(small_corpus, 5, "edited"), unfinished)
     with pytest.raises(RunError, match=f"row '{small_corpus.ids[0]}' is gone"):
         train(small_corpus.take(range(1, 80)), unfinished)
+    config = unfinished / "config.toml"
+    config.write_text(config.read_text().replace("relu", "tanh"))
+    with pytest.raises(RunError, match="activation was 'relu'"):
+        train(small_corpus, unfinished, config)
     assert Checkpoints(unfinished / "checkpoints", seconds=0).step
 
 
@@ -160,7 +164,7 @@ def test_a_foreign_or_busy_folder_is_refused(small_corpus, tmp_path):
     ("name", "content", "message"),
     [
         ("model/weights.safetensors", "x", "damaged"),
-        ("config.toml", "[", "damaged"),
+        ("run.json", "[", "damaged"),
         ("run.json", '{"format": 99}', "Upgrade"),
     ],
 )
@@ -178,6 +182,21 @@ def test_evaluate_leaves_out_what_the_run_learnt_from_even_under_new_ids(run, sm
     assert jaxdecept.evaluate(run, small_corpus, include_seen=True)["test"]["n"] == 80
     with pytest.raises(DataError, match="every row"):
         jaxdecept.evaluate(run, part(small_corpus, run, "train"))
+
+
+def test_evaluate_knows_a_recording_under_a_new_transcript(run, small_corpus):
+    results = jaxdecept.evaluate(run, dataclasses.replace(small_corpus, texts=["new"] * 80))
+    assert results["test"]["n"] == len(part(small_corpus, run, "test"))
+
+
+def test_a_run_predicts_alike_on_the_other_back_end(run, small_corpus, opensmile):
+    ours, theirs = (
+        jaxdecept.load(run, {"features.backend": name}).predict_proba(small_corpus)
+        for name in ("jax", "reference")
+    )
+    assert 0 < np.median(np.abs(ours - theirs)) < 1e-3
+    with pytest.raises(ConfigError, match="fixed by training"):
+        jaxdecept.load(run, {"model.dense.activation": "tanh"})
 
 
 def test_waveform_to_logits_runs_inside_one_jit(run, small_corpus):

@@ -37,13 +37,15 @@ def _mfcc(path: str) -> np.ndarray:
 
 def _on_all_cores(compute: Callable[[str], np.ndarray], case: Case) -> Callable[[], list[np.ndarray]]:
     """The pool starts once, outside the timing, with one BLAS thread in each process."""
+    import joblib  # it counts the cores that a container may use
+
     before = dict(os.environ)
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    pool = multiprocessing.get_context("spawn").Pool()
+    pool = multiprocessing.get_context("spawn").Pool(joblib.cpu_count())
     os.environ.clear()
     os.environ.update(before)
     paths = case.facts["paths"]
-    return lambda: pool.map(compute, paths, max(len(paths) // (32 * multiprocessing.cpu_count()), 1))
+    return lambda: pool.map(compute, paths, max(len(paths) // (32 * joblib.cpu_count()), 1))
 
 
 def opensmile_alone(case: Case) -> dict[str, Way]:

@@ -13,7 +13,6 @@ from benchmarks.case import Case, Way
 from benchmarks.sides.cold_start import last_probability
 from jaxdecept.bench import jobs
 from jaxdecept.bench.workloads import Workloads
-from jaxdecept.cli.runtime import configure_jax
 from jaxdecept.engine.weights import flat
 
 
@@ -47,7 +46,6 @@ def cold_start(case: Case) -> dict[str, Way]:
 
 
 def _job(case: Case, devices: int | None = None) -> jobs.Job:
-    configure_jax()
     return jobs.built_in(Workloads(case.folder.parent, case.scale, case.tiny, devices))[case.job]()
 
 

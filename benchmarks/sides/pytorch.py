@@ -24,14 +24,19 @@ def load(case: Case) -> Classifier:
     return Classifier(case).to(DEVICE).eval()
 
 
+def _precision() -> torch.autocast:
+    return torch.autocast(DEVICE, torch.bfloat16, enabled=GPU)
+
+
 def eager(case: Case) -> dict[str, Way]:
     return _tuned(case, load(case))
 
 
 def compiled(case: Case) -> dict[str, Way]:
     model, mode = load(case), "reduce-overhead" if GPU else "default"  # the first uses CUDA graphs
-    # BERT's layers share one compilation, and their lengths vary.
-    parts: Any = model.encoder.encoder.layer if case.kind == "bert" else [model.dense]
+    parts: Any = [model.dense]
+    if case.kind == "bert":  # on a CPU the layers share one compilation; a CUDA graph must span them all
+        parts = [model.encoder] if GPU else model.encoder.encoder.layer
     for part in parts:
         part.compile(mode=mode, dynamic=True if case.kind == "bert" and not case.is_training else None)
     return _tuned(case, model)
@@ -86,11 +91,11 @@ def predict_sorted(
     lengths, heard = np.array([len(x) for x in sequences or (() if acoustic is None else acoustic)]), None
     if model.kind == "hybrid" and acoustic is not None and len(acoustic) > size:
         # The dense branch goes first, in large batches, so that grouping by length does not shrink them.
-        with torch.inference_mode(), torch.autocast(DEVICE, torch.bfloat16, enabled=GPU):
+        with torch.inference_mode(), _precision():
             blocks = torch.from_numpy(acoustic).to(DEVICE).split(_DENSE_ROWS)
             heard = torch.cat([model.hear(block).clone() for block in blocks])
-    # Without padding, an LSTM takes its fast path. Long transcripts have too many lengths for that.
-    equal = model.kind != "bert" and len(set(lengths)) <= len(lengths) / 8
+    # Without padding, a CPU's LSTM takes its fast path. Long transcripts have too many lengths for that.
+    equal = not GPU and model.kind != "bert" and len(set(lengths)) <= len(lengths) / 8
     batches = batching.by_length(lengths, size, equal=equal)
     return _predict(model, (acoustic if heard is None else None, sequences), batches, heard)
 
@@ -103,14 +108,16 @@ def _logits(
         k: torch.from_numpy(x).to("cpu" if k == "lengths" else DEVICE, non_blocking=True)
         for k, x in inputs.items()
     }
-    with torch.autocast(DEVICE, torch.bfloat16, enabled=GPU):
+    if GPU:
+        torch.compiler.cudagraph_mark_step_begin()
+    with _precision():
         return [logits.float() for logits in model(**tensors, heard=None if heard is None else heard[rows])]
 
 
 def _predict(
     model: Classifier, features: Features, batches: list[np.ndarray], heard: torch.Tensor | None = None
 ) -> np.ndarray:
-    with torch.inference_mode():
+    with torch.inference_mode(), _precision():  # entered once, it casts each weight once
         outputs = (
             torch.cat([_logits(model, features, rows, heard)[0].softmax(-1)[:, 1] for rows in batches])
             .cpu()

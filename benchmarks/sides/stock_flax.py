@@ -11,7 +11,6 @@ import optax
 
 from benchmarks import batching
 from benchmarks.case import Case, Way
-from jaxdecept.cli.runtime import configure_jax
 from jaxdecept.devices import compute_dtype, on_accelerator
 from jaxdecept.engine.packing import round_up
 from jaxdecept.engine.weights import nested
@@ -64,7 +63,6 @@ def _variables(weights: dict[str, np.ndarray]) -> dict[str, Any]:
 
 
 def stock(case: Case) -> dict[str, Way]:
-    configure_jax()
     weights, lengths = case.weights(), case.arrays["lengths"]
     model, variables = Stock(case.facts["config"]["model"], weights), _variables(weights)
     forward = jax.jit(lambda variables, inputs: jax.nn.softmax(model.apply(variables, inputs)[0])[:, 1])  # type: ignore[index]

@@ -54,6 +54,9 @@ class AcousticStream(Stream):
     column = "audio"
     field = "acoustic"
 
+    def check_sources(self) -> None:
+        features.extract([], self.settings.acoustic, backend=self.settings.backend, cache=False)
+
     def encode(self, corpus: Corpus, *, training: bool) -> np.ndarray:
         return acoustic_rows(corpus, self.settings, training=training)
 

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -85,13 +85,16 @@ def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
     if not isinstance(kind, str) or kind not in _MODELS:
         problem = "The config has no model.kind." if kind is None else f"Unknown model.kind {kind!r}."
         raise ConfigError(f"{problem} {suggest(str(kind), _MODELS)}")
-    members = _take_members(table) if kind == "fusion" else None
+    members = _take_members(table, overrides or {}) if kind == "fusion" else None
     config = build(Config, table, hints={"model": _MODELS[kind]})
     return config if members is None else dataclasses.replace(config, model=FusionModel(members=members))
 
 
-def _take_members(table: dict[str, Any]) -> dict[str, Config]:
-    """A fusion's members. Its own [features], [train] and model.encoder are passed down to them."""
+def _take_members(table: dict[str, Any], overridden: Collection[str]) -> dict[str, Config]:
+    """A fusion's members. Its own [features], [train] and model.encoder are passed down to them.
+
+    An override beats a file, and within either, a member's own setting beats the fusion's.
+    """
     members, encoder = table["model"].pop("members", None), table["model"].pop("encoder", None)
     if (
         not isinstance(members, dict)
@@ -108,10 +111,20 @@ def _take_members(table: dict[str, Any]) -> dict[str, Config]:
             raise ConfigError(
                 f"A member's name is its folder's, so '{name}' may hold only a-z, 0-9, - and _."
             )
-        config = read_config(member, passed_down)
+        if shared := [key for key in member if key not in ("preset", "model", *_PER_MEMBER)]:
+            raise ConfigError(
+                f"The member '{name}' cannot set '{shared[0]}': only model, features and train are its own."
+            )
+        own = {
+            key
+            for key in flatten_dict(member, sep=".")
+            if key not in overridden or f"model.members.{name}.{key}" in overridden
+        }
+        config = read_config(member, {key: value for key, value in passed_down.items() if key not in own})
         if isinstance(config.model, FusionModel):
             raise ConfigError(f"The member '{name}' is itself a fusion. List its members beside the others.")
-        if encoder and getattr(config.model, "encoder", ""):
+        has_own_encoder = f"model.members.{name}.model.encoder" in overridden
+        if encoder and getattr(config.model, "encoder", "") and not has_own_encoder:
             config = read_config(config, {"model.encoder": encoder})
         configs[name] = Config(config.model, features=config.features, train=config.train)
     return configs
@@ -152,3 +165,16 @@ def _assign(table: dict[str, Any], key: str, value: Any) -> None:
         if not isinstance(table, dict):
             raise ConfigError(f"Cannot set '{key}': '{parent}' is a value and not a table.")
     table[name] = value
+
+
+def read_configs(
+    sources: Sequence[str | Path] | Mapping[str, ConfigSource], overrides: Mapping[str, Any] | None
+) -> dict[str, Config]:
+    """Configs under names that suit folders: the given ones, or those of their presets or files."""
+    if not isinstance(sources, Mapping):
+        sources = [sources] if isinstance(sources, str | Path) else sources
+        names = [path.stem if path.suffix else "-".join(path.parts[-2:]) for path in map(Path, sources)]
+        if len(set(names)) < len(names):
+            raise ConfigError(f"Two of these configs have the same name: {', '.join(names)}. Rename one.")
+        sources = dict(zip(names, sources, strict=True))
+    return {name: read_config(source, overrides) for name, source in sources.items()}

@@ -15,7 +15,7 @@ from jaxdecept.classifiers.ngrams import Ngrams, NgramSettings
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.classifiers.streams import FeatureSettings
 from jaxdecept.data import Corpus
-from jaxdecept.features import feature_names
+from jaxdecept.features import extract, feature_names
 from jaxdecept.files import read_arrays, write_arrays
 from jaxdecept.settings import Count, PositiveCount
 
@@ -41,6 +41,9 @@ class ForestClassifier(Classifier):
     @property
     def columns(self) -> tuple[str, ...]:
         return ("audio", "text") if self.ngrams else ("audio",)
+
+    def check_sources(self) -> None:
+        extract([], self.features.acoustic, backend=self.features.backend, cache=False)
 
     def fit(self, train: Corpus, validation: Corpus, *, scratch: Path | None = None) -> dict[str, Any]:
         from sklearn.ensemble import RandomForestClassifier

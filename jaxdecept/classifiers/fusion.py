@@ -38,7 +38,12 @@ class Fusion(Classifier):
     def columns(self) -> tuple[str, ...]:
         return tuple(sorted({column for member in self.members.values() for column in member.columns}))
 
+    def check_sources(self) -> None:
+        for member in self.members.values():
+            member.check_sources()
+
     def fit(self, train: Corpus, validation: Corpus, *, scratch: Path | None = None) -> dict[str, Any]:
+        self.check_sources()
         records = {}
         for name, member in self.members.items():
             log.info("Training the member '%s'", name)

@@ -44,6 +44,10 @@ class NeuralClassifier(Classifier):
     def columns(self) -> tuple[str, ...]:
         return tuple(stream.column for stream in self.streams.values())
 
+    def check_sources(self) -> None:
+        for stream in self.streams.values():
+            stream.check_sources()
+
     def fit(self, train: Corpus, validation: Corpus, *, scratch: Path | None = None) -> dict[str, Any]:
         from jaxdecept.engine.checkpoint import Checkpoints  # slow to import, and not needed to predict
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdecept.data import Corpus
+from jaxdecept.data.corpus import Corpus, require_corpus
 
 _ROWS_AT_ONCE = 8192  # prediction holds the features of no more rows than this
 
@@ -17,6 +17,9 @@ class Classifier(ABC):
     @abstractmethod
     def columns(self) -> tuple[str, ...]:
         """What it reads: "audio", "text" or both."""
+
+    def check_sources(self) -> None:  # noqa: B027
+        """Refuse now what `fit` would refuse of the settings: a missing file, encoder or package."""
 
     @abstractmethod
     def fit(self, train: Corpus, validation: Corpus, *, scratch: Path | None = None) -> Mapping[str, Any]:
@@ -38,6 +41,7 @@ class Classifier(ABC):
 
     def predict_heads(self, corpus: Corpus) -> dict[str, np.ndarray]:
         """The probabilities of "main", and of any part that also gives its own."""
+        require_corpus(corpus)
         corpus.require(*self.columns, purpose="this model")
         if not len(corpus):
             return {"main": np.zeros(0)}

@@ -46,6 +46,9 @@ class Stream(ABC):
     field: ClassVar[str] = "sequences"  # of `Examples`
     lanes: ClassVar[int] = 1  # that its branch needs to predict at full speed
 
+    def check_sources(self) -> None:  # noqa: B027
+        """As `Classifier.check_sources`."""
+
     def fit(self, train: Corpus) -> None:  # noqa: B027
         """Learn or fetch what encoding needs."""
 

@@ -36,6 +36,10 @@ class WordStream(Stream):
     column = "text"
     lanes = SCAN_LANES
 
+    def check_sources(self) -> None:
+        if self.settings.glove:
+            read_glove(self.settings.glove, [], dimensions=self.settings.embedding_size)
+
     def fit(self, train: Corpus) -> None:
         settings = self.settings
         self.vocabulary = Vocabulary.fit(train.texts or (), min_count=settings.min_count)
@@ -73,13 +77,16 @@ class PieceStream(Stream):
 
     column = "text"
 
-    def fit(self, train: Corpus) -> None:
+    def check_sources(self) -> None:
         self.config = read_bert_config(self.encoder)
         if self.settings.max_pieces > self.config.max_length:
             raise ConfigError(
                 f"features.max_pieces = {self.settings.max_pieces} is past the limit of '{self.encoder}'. "
                 f"Set it to {self.config.max_length} or less."
             )
+
+    def fit(self, train: Corpus) -> None:
+        self.check_sources()
         self.pieces = WordPieces.from_pretrained(self.encoder)
         if self.pieces.vocab_size > self.config.vocab_size:
             raise ConfigError(

@@ -22,17 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jaxdecept.experiments.comparison import TABLE_4
+    from jaxdecept.experiments.comparison import train_table_4
 
     if bool(args.data and args.out) != args.table_4 or not (args.runs or args.table_4):
         raise ConfigError("Give the folders of runs, or --table-4 with --data and --out.")
-    trained = []
+    trained: list[Path] = []
     if args.table_4:
-        configs, corpus = options.named_configs(TABLE_4, args), options.read_data(args)
-        corpus.require("audio", "text", "label", purpose="Table 4")
-        jaxdecept.features.feature_names("is13")  # a missing extra is reported before any training
+        corpus = options.read_data(args)
         configure_jax()
-        for name, config in configs.items():
-            jaxdecept.train(config, corpus, args.out / name, **options.training_flags(args))
-            trained.append(args.out / name)
+        trained = train_table_4(corpus, args.out, overrides=dict(args.set), **options.training_flags(args))
     print(format_comparison(jaxdecept.compare(trained + args.runs), args.format))

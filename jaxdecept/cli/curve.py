@@ -17,10 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    configs, corpus = options.named_configs(args.configs, args), options.read_data(args)
+    corpus, flags = options.read_data(args), options.training_flags(args)
     configure_jax()
     for point in jaxdecept.curve(
-        configs, corpus, args.out, percents=args.percents, **options.training_flags(args)
+        args.configs, corpus, args.out, percents=args.percents, overrides=dict(args.set), **flags
     ):
         print(
             f"{point['model']} on {point['percent']}% ({point['train_rows']} rows): "

@@ -2,12 +2,11 @@
 
 import argparse
 import tomllib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jaxdecept
-from jaxdecept.errors import ConfigError, DataError
+from jaxdecept.errors import DataError
 
 DATA_HELP = "a manifest, the Ott corpus as published, or the name ott or demo"
 CONFIG_HELP = "a TOML file, or a preset such as hybrid, bert, ngram or paper/dnn"
@@ -43,6 +42,13 @@ def add_data_options(parser: argparse.ArgumentParser, *, can_skip: bool = True) 
         )
 
 
+def add_settings(parser: argparse.ArgumentParser, example: str = "features.backend=reference") -> None:
+    parser.add_argument(
+        "--set", type=setting, action="append", default=[], metavar="KEY=VALUE",
+        help=f"override a setting, as in {example}",
+    )  # fmt: skip
+
+
 def add_training_options(
     parser: argparse.ArgumentParser, *, required: bool = True, demo: bool = False
 ) -> None:
@@ -51,29 +57,13 @@ def add_training_options(
         help=DATA_HELP + " (default: demo, which is synthetic)" * demo,
     )  # fmt: skip
     parser.add_argument("--out", required=required, type=Path, help="the folder; the same command resumes it")
-    parser.add_argument(
-        "--set", type=setting, action="append", default=[], metavar="KEY=VALUE",
-        help="override a setting, as in train.epochs=5",
-    )  # fmt: skip
+    add_settings(parser, "train.epochs=5")
     parser.add_argument("--overwrite", action="store_true", help="replace the results that are in --out")
     add_data_options(parser)
 
 
 def training_flags(args: argparse.Namespace) -> dict[str, Any]:
     return {"overwrite": args.overwrite, "skip_bad_audio": args.skip_bad_audio}
-
-
-def named_configs(sources: Sequence[str], args: argparse.Namespace) -> dict[str, "jaxdecept.Config"]:
-    """Each config with the overrides, under a name that suits a folder."""
-    names = [
-        Path(source).stem if Path(source).suffix else "-".join(Path(source).parts[-2:]) for source in sources
-    ]
-    if len(set(names)) < len(names):
-        raise ConfigError(f"Two of these configs have the same name: {', '.join(names)}. Rename one.")
-    return {
-        name: jaxdecept.read_config(source, dict(args.set))
-        for name, source in zip(names, sources, strict=True)
-    }
 
 
 def read_data(args: argparse.Namespace) -> "jaxdecept.Corpus":

@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--text", help="one text, in place of a corpus")
     parser.add_argument("--audio", type=Path, help="one recording, in place of a corpus")
     parser.add_argument("--out", type=Path, help="the CSV file to write (default: standard output)")
+    options.add_settings(parser)
     options.add_data_options(parser)
 
 
@@ -27,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     if args.out:
         options.check_output(args)
     configure_jax()
-    model = jaxdecept.load(args.run)
+    model = jaxdecept.load(args.run, dict(args.set))
     if args.data is not None:
         corpus = options.read_data(args)
     elif missing := [f"--{column}" for column in model.columns if given[column] is None]:

@@ -10,6 +10,7 @@ import xxhash
 from numpy.typing import ArrayLike
 
 from jaxdecept.data.audio import Clip, clip_fingerprints, decoding_problems, survey_clips, with_paths
+from jaxdecept.data.groups import bare
 from jaxdecept.errors import DataError
 
 PARTS = ("train", "validation", "test")
@@ -107,11 +108,15 @@ class Corpus:
         return f"{self.source}, row {self.row_numbers[index]}"
 
     def fingerprints(self, column: str) -> Sequence[str | None]:
-        """A digest of each row's "text", or of its "audio" content and times; None without that column."""
+        """Each row's digest of its "audio" content and times, its "text", or that text's bare "words".
+
+        None where the corpus lacks the column.
+        """
         if column == "audio" and self.clips:
             return clip_fingerprints(self.clips)
-        if column == "text" and self.texts:
-            return [xxhash.xxh3_128_hexdigest(text.encode(errors="surrogatepass")) for text in self.texts]
+        if column != "audio" and self.texts:
+            texts = self.texts if column == "text" else map(bare, self.texts)
+            return [xxhash.xxh3_128_hexdigest(text.encode(errors="surrogatepass")) for text in texts]
         return [None] * len(self)
 
     def audio_problems(self, *, decode: bool = False) -> dict[int, str]:
@@ -182,3 +187,11 @@ def _common_length(columns: Sequence[tuple[str, Any]], source: str) -> int:
         found = ", ".join(f"{length} {name}" for name, length in lengths)
         raise DataError(f"The columns of {source} differ in length: {found}.")
     return lengths[0][1] if lengths else 0
+
+
+def require_corpus(value: object) -> None:
+    if not isinstance(value, Corpus):
+        raise DataError(
+            f"This needs a Corpus, not a {type(value).__name__}. "
+            "Use jaxdecept.read_corpus(path), or jaxdecept.Corpus(texts=[...], clips=[...])."
+        )

@@ -49,6 +49,8 @@ def split_fold(corpus: Corpus, folds: list[str], fold: str, settings: SplitSetti
     tested = {text for text, held in zip(texts, in_test, strict=True) if text and held}
     rest = np.flatnonzero(~in_test & [text not in tested for text in texts])
     others = dataclasses.replace(corpus.take(rest), splits=None, folds=None)
+    if settings.train_on_validation:
+        settings = dataclasses.replace(settings, validation=0)
     inner = split_corpus(others, settings, seed, with_test=False)
     return Split(rest[inner.train], rest[inner.validation], np.flatnonzero(in_test), inner.notes)
 

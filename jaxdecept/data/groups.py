@@ -1,6 +1,8 @@
 """Rows that must stay together, and how to deal them into parts of given shares."""
 
 import itertools
+import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,10 +15,14 @@ _NEAR_ENOUGH = 1e-5
 _EMPTY_COST = 1e12
 
 
+def bare(text: str) -> str:
+    """What is left when case, spacing and punctuation are taken away: copies of a text differ in those."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold()) or text
+
+
 def text_keys(texts: Sequence[str]) -> list[str]:
-    """Equal for long texts that differ only in case and spacing; empty for short texts."""
-    words = (text.casefold().split() for text in texts)
-    return [" ".join(each) if len(each) >= BINDING_WORDS else "" for each in words]
+    """Equal for copies of a long text; empty for short texts."""
+    return [bare(text) if len(text.split()) >= BINDING_WORDS else "" for text in texts]
 
 
 def join_rows(count: int, *keys: Sequence[str]) -> np.ndarray:

@@ -1,16 +1,20 @@
 """Finished runs and cross-validations side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxdecept import metrics
+from jaxdecept.classifiers.config import read_configs
+from jaxdecept.classifiers.factory import make_classifier
+from jaxdecept.data import Corpus
+from jaxdecept.experiments.run import train
 from jaxdecept.experiments.run_folder import Row, RunFolder
 
 # The rows of Table 4 in Mendels et al. (2017), in its order.
-TABLE_4 = [
+_TABLE_4 = [
     f"paper/{name}"
     for name in ("ngram", "forest", "forest-ngram", "dnn-is13", "dnn", "blstm-mfcc", "blstm-words", "hybrid")
 ]
@@ -18,9 +22,20 @@ TABLE_4 = [
 Outcomes = dict[str, tuple[Row, float]]  # by id: a test row, and the share of seeds that got it right
 
 
-def compare(runs: Sequence[str | Path]) -> list[dict[str, Any]]:
+def train_table_4(corpus: Corpus, out: Path, *, overrides: Mapping[str, Any], **flags: bool) -> list[Path]:
+    """Train the paper's eight models, each into a run under `out`. `flags` are those of `train`."""
+    corpus.require("audio", "text", "label", purpose="Table 4")
+    configs = read_configs(_TABLE_4, overrides)
+    for config in configs.values():
+        make_classifier(config).check_sources()
+    for name, config in configs.items():
+        train(config, corpus, out / name, overrides=None, **flags)
+    return [out / name for name in configs]
+
+
+def compare(runs: Sequence[str | Path] | str | Path) -> list[dict[str, Any]]:
     """Each run's scores, and a paired test against the first run on the test rows that the two share."""
-    folders = [RunFolder(run) for run in runs]
+    folders = [RunFolder(run) for run in ([runs] if isinstance(runs, str | Path) else runs)]
     names = [folder.path.resolve().name for folder in folders]
     outcomes = [_outcomes(folder) for folder in folders]
     lines = []
@@ -41,7 +56,7 @@ def _outcomes(folder: RunFolder) -> Outcomes:
 
 
 def _is_same_row(one: Row, other: Row) -> bool:
-    known = [(a, b) for a, b in ((one.text, other.text), (one.audio, other.audio)) if a and b]
+    known = [(a, b) for a, b in ((one.words, other.words), (one.audio, other.audio)) if a and b]
     return one.label == other.label and bool(known) and all(a == b for a, b in known)
 
 

@@ -80,7 +80,7 @@ def _pool(work: RunFolder, config: Config, corpus: Corpus, folds: list[_Fold], f
     heads = {head: np.concatenate([part[head] for part in parts])[order] for head in parts[0]}
     by_seed = dict(enumerate(np.split(heads["main"], repeats), start=config.seed))
 
-    results = score_heads(corpus, heads, repeats) | facts | {"data": corpus.source}
+    results = score_heads(corpus, heads) | facts | {"data": corpus.source}
     results["seeds"] = {seed: metrics.score(np.asarray(corpus.labels), p) for seed, p in by_seed.items()}
     results["folds"] = [
         {"seed": fold.seed, "fold": fold.name, "test": record["test"], "training": record["training"]}

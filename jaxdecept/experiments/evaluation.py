@@ -1,5 +1,6 @@
 """Scoring a finished run on any labelled corpus."""
 
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,27 +8,28 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.data import Corpus
+from jaxdecept.data.groups import text_keys
 from jaxdecept.errors import DataError
+from jaxdecept.experiments.identity import describe_rows
 from jaxdecept.experiments.run import load
-from jaxdecept.experiments.run_folder import RunFolder
+from jaxdecept.experiments.run_folder import Row, RunFolder
 from jaxdecept.experiments.scoring import score_heads, usable_rows
 from jaxdecept.experiments.trivial import MAJORITY
 
 
 def evaluate(
-    run: str | Path, corpus: Corpus, *, include_seen: bool = False, skip_bad_audio: bool = False
+    run: str | Path,
+    corpus: Corpus,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    include_seen: bool = False,
+    skip_bad_audio: bool = False,
 ) -> dict[str, Any]:
-    """Scores in the form of metrics.json. Rows that the run learnt from are left out and counted."""
-    model = load(run)
-    corpus.require("label", purpose="evaluation")
-    corpus, skipped = usable_rows(corpus, model.columns, skip_bad_audio=skip_bad_audio)
+    """Scores in the form of metrics.json. Rows that the run did not hold out are left out and counted."""
+    model = load(run, overrides)
+    corpus, skipped = usable_rows(corpus, [*model.columns, "label"], skip_bad_audio=skip_bad_audio)
     rows = RunFolder(run).read_rows()
-    contents = [(row, tuple(getattr(row, column) for column in model.columns)) for row in rows]
-    seen = {content for row, content in contents if row.split in ("train", "validation") and not include_seen}
-    # A held-out "yeah" has the content of many training rows, and is held out all the same.
-    held_out = {(row.id, content) for row, content in contents if row.split == "test"}
-    identities = zip(corpus.ids, zip(*map(corpus.fingerprints, model.columns), strict=True), strict=True)
-    test = corpus.take([i for i, row in enumerate(identities) if row in held_out or row[1] not in seen])
+    test = corpus if include_seen else corpus.take(_held_out(corpus, rows, model.columns))
     if not len(test):
         raise DataError(
             f"{run} was trained or validated on every row of {corpus.source}. Give it other data, "
@@ -42,3 +44,26 @@ def evaluate(
     commoner = np.full(len(test), np.mean(trained) > 0.5, float)
     baseline = {"name": MAJORITY, "is_label": False} | metrics.score(np.asarray(test.labels), commoner)
     return score_heads(test, model.predict_heads(test)) | facts | {"baselines": [baseline]}
+
+
+def _held_out(corpus: Corpus, recorded: list[Row], columns: Collection[str]) -> list[bool]:
+    """A row of the run's own data is held out if tested; any other, unless it copies one learnt from."""
+
+    def key(row: Row) -> tuple[str | None, ...]:
+        return row.id, row.audio, row.text if "text" in columns else None
+
+    def is_copy(row: Row, is_long: bool) -> bool:
+        # Beside audio, a short text such as "yeah" identifies nothing.
+        return row.audio in heard or (row.words in read and (is_long or "audio" not in columns))
+
+    parts = {key(row): row.split for row in recorded}
+    learnt = [row for row in recorded if row.split in ("train", "validation")]
+    heard, read = {row.audio for row in learnt} - {None}, {row.words for row in learnt} - {None}
+    rows, long_texts = (
+        describe_rows(corpus, [""] * len(corpus), columns),
+        text_keys(corpus.texts or [""] * len(corpus)),
+    )
+    return [
+        parts[key(row)] == "test" if key(row) in parts else not is_copy(row, bool(long_text))
+        for row, long_text in zip(rows, long_texts, strict=True)
+    ]

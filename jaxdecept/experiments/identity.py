@@ -15,13 +15,9 @@ _MOST_LISTED = 5
 def describe_rows(corpus: Corpus, parts: Sequence[str], columns: Collection[str]) -> list[Row]:
     assert corpus.labels is not None
     unknown = [None] * len(corpus)
-    texts, sounds = (
-        corpus.fingerprints("text"),
-        corpus.fingerprints("audio") if "audio" in columns else unknown,
-    )
-    return list(
-        map(Row, corpus.ids, texts, sounds, corpus.labels.tolist(), corpus.speakers or unknown, parts)
-    )
+    prints = corpus.fingerprints("text"), corpus.fingerprints("words")
+    sounds, labels = corpus.fingerprints("audio") if "audio" in columns else unknown, corpus.labels.tolist()
+    return list(map(Row, corpus.ids, *prints, sounds, labels, corpus.speakers or unknown, parts))
 
 
 def config_changes(before: Config, now: Config) -> list[str]:
@@ -43,7 +39,11 @@ def data_changes(before: list[Row], now: list[Row]) -> list[str]:
         )
         changes += [f"the {field} of row '{name}' has changed" for name in edited]
     if not changes:
-        changes = ["the rows are in another order" if list(old) != list(new) else "the split has changed"]
+        changes = [
+            "the rows are in another order"
+            if list(old) != list(new)
+            else "the rows are split in another way, or by another command"
+        ]
     return _shortened(changes)
 
 

@@ -1,5 +1,6 @@
 """Scores against the amount of training data, on one test part."""
 
+import csv
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxdecept.classifiers.config import Config
+from jaxdecept.classifiers.config import ConfigSource, read_configs
 from jaxdecept.classifiers.factory import make_classifier
 from jaxdecept.data import Corpus, Split, split_corpus, write_table
-from jaxdecept.errors import ConfigError
+from jaxdecept.errors import ConfigError, RunError
 from jaxdecept.experiments.run import train_on_split
 from jaxdecept.experiments.run_folder import RunFolder
 from jaxdecept.experiments.scoring import usable_rows
@@ -20,15 +21,16 @@ PERCENTS = tuple(range(10, 101, 10))
 
 
 def curve(
-    configs: Mapping[str, Config],
+    configs: Sequence[str | Path] | Mapping[str, ConfigSource],
     corpus: Corpus,
     out: str | Path,
     *,
     percents: Sequence[int] = PERCENTS,
+    overrides: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     skip_bad_audio: bool = False,
 ) -> list[dict[str, Any]]:
-    """Train each named config on growing shares of the training part, and write curve.csv and curve.png.
+    """Train each config on growing shares of the training part, and write curve.csv and curve.png.
 
     The first config's split serves all. Each share holds the smaller ones, and validation stays whole.
     """
@@ -36,11 +38,15 @@ def curve(
 
     if not all(0 < percent <= 100 for percent in percents):
         raise ConfigError("Give the shares of the training data as percentages from 1 to 100.")
-    columns = {column for config in configs.values() for column in make_classifier(config).columns}
-    corpus, skipped = usable_rows(corpus, [*sorted(columns), "label"], skip_bad_audio=skip_bad_audio)
-    first, out, points = next(iter(configs.values())), Path(out).expanduser(), []
+    named, out, points = read_configs(configs, overrides), Path(out).expanduser(), []
+    _check_folder(out, {(name, str(percent)) for name in named for percent in percents}, overwrite)
+    columns, first = {"label"}, next(iter(named.values()))
+    for model in map(make_classifier, named.values()):
+        model.check_sources()
+        columns.update(model.columns)
+    corpus, skipped = usable_rows(corpus, sorted(columns), skip_bad_audio=skip_bad_audio)
     whole = split_corpus(corpus, first.split, first.seed)
-    for name, config in configs.items():
+    for name, config in named.items():
         config = dataclasses.replace(
             config, split=dataclasses.replace(first.split, train_on_validation=False)
         )
@@ -60,6 +66,16 @@ def curve(
     with replacing(out / "curve.png") as scratch:
         scratch.write_bytes(figures.learning_curve(points, corpus.source))
     return points
+
+
+def _check_folder(out: Path, points: set[tuple[str, str]], overwrite: bool) -> None:
+    """A curve may grow in its folder, but loses no point unless asked."""
+    if RunFolder(out).has_training:
+        raise RunError(f"{out} is a run. Give --out a new folder.")
+    if (out / "curve.csv").exists() and not overwrite:
+        lines = csv.DictReader((out / "curve.csv").read_text("utf-8", "replace").splitlines())
+        if any((line.get("model"), line.get("percent")) not in points for line in lines):
+            raise RunError(f"{out} holds another curve. Give --out a new folder, or add --overwrite.")
 
 
 def _share(split: Split, labels: np.ndarray, percent: int, seed: int) -> Split:

@@ -13,7 +13,7 @@ from jaxdecept.classifiers.factory import make_classifier
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus, Split, split_corpus, write_table
 from jaxdecept.devices import is_first_host
-from jaxdecept.errors import DataError, RunError
+from jaxdecept.errors import ConfigError, DataError, RunError
 from jaxdecept.experiments import identity
 from jaxdecept.experiments.resuming import workplace
 from jaxdecept.experiments.run_folder import RunFolder
@@ -21,6 +21,8 @@ from jaxdecept.experiments.scoring import score_heads, usable_rows, write_predic
 from jaxdecept.experiments.trivial import trivial_scores
 
 log = logging.getLogger(__name__)
+
+_FREE_AFTER_TRAINING = "features.backend", "train.precision", "train.parallel"
 
 
 def train(
@@ -81,10 +83,17 @@ def train_on_split(
     return model
 
 
-def load(run: str | Path) -> Classifier:
-    """The classifier of a finished run. No code in the folder is run, and no network is used."""
+def load(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Classifier:
+    """The classifier of a finished run. No code in the folder is run, and no network is used.
+
+    `overrides` may change how it computes, but not what it is.
+    """
+    if fixed := [key for key in overrides or () if key not in _FREE_AFTER_TRAINING]:
+        raise ConfigError(
+            f"'{fixed[0]}' is fixed by training. Only these can change: {', '.join(_FREE_AFTER_TRAINING)}."
+        )
     folder = RunFolder(run)
-    model = make_classifier(folder.read_config())
+    model = make_classifier(read_config(folder.read_config(), overrides))
     if folder.folds.is_dir():
         raise RunError(f"{folder.path} is a cross-validation. Give one of the runs in {folder.folds}.")
     folder.require_finished()

@@ -27,6 +27,7 @@ class Row(NamedTuple):
 
     id: str
     text: str | None  # a fingerprint
+    words: str | None  # a fingerprint that ignores case, spacing and punctuation
     audio: str | None  # a fingerprint, if the model reads audio
     label: int
     speaker: str | None
@@ -99,6 +100,7 @@ class RunFolder:
             "format": FORMAT,
             "data": source,
             "config_fingerprint": xxhash.xxh3_128_hexdigest(config.to_toml().encode()),
+            "config": config.to_table(),
             "packages": {name: _version(name) for name in _PACKAGES},
         }
         write_text(self._record, json.dumps(record, indent=2))
@@ -129,15 +131,16 @@ class RunFolder:
         shutil.rmtree(self.checkpoints, ignore_errors=True)
 
     def read_config(self) -> Config:
+        """The settings that the run was trained with. config.toml is a copy, which its owner may edit."""
         if not self._record.is_file():
             raise RunError(f"{self.path} is not a run: it has no run.json. Give the --out folder of train.")
         with self.reading():
-            version = json.loads(self._record.read_bytes())["format"]
-            if version > FORMAT:
+            record = json.loads(self._record.read_bytes())
+            if (version := record["format"]) > FORMAT:
                 raise RunError(
                     f"{self.path} has format {version}, and this jaxdecept reads up to {FORMAT}. Upgrade it."
                 )
-            return read_config(self._config)
+            return read_config(record["config"])
 
     def read_rows(self) -> list[Row]:
         with self.reading():

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.data import Corpus, write_table
+from jaxdecept.data.corpus import require_corpus
 from jaxdecept.errors import DataError
 
 log = logging.getLogger(__name__)
@@ -18,7 +19,8 @@ def usable_rows(
     corpus: Corpus, columns: Collection[str], *, skip_bad_audio: bool
 ) -> tuple[Corpus, dict[str, str]]:
     """Check any audio in `columns` before long work. Gives the rows to use, and why ids were skipped."""
-    corpus.require(*columns, purpose="this model")
+    require_corpus(corpus)
+    corpus.require(*columns, purpose="this work")
     if "audio" not in columns:
         return corpus, {}
     if not skip_bad_audio:
@@ -33,21 +35,18 @@ def usable_rows(
     return corpus.take([row for row in range(len(corpus)) if row not in problems]), skipped
 
 
-def score_heads(corpus: Corpus, heads: Mapping[str, np.ndarray], repeats: int = 1) -> dict[str, Any]:
+def score_heads(corpus: Corpus, heads: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """The main head's scores under "test", with their intervals, and any other head's beside them.
 
-    The heads cover the corpus `repeats` times over, once for each seed.
+    The heads may cover the corpus several times over, once for each seed.
     """
-    labels, speakers = np.tile(np.asarray(corpus.labels), repeats), corpus.speakers
-    if repeats > 1:  # a row's repeats are resampled together
-        speakers = (
-            tuple(name or f" {row}" for row, name in enumerate(speakers or [""] * len(corpus))) * repeats
-        )
+    labels = np.asarray(corpus.labels)
     scores = {
-        "test" if name == "main" else f"test_{name}": metrics.score(labels, p) | {"n": len(corpus)}
+        "test" if name == "main" else f"test_{name}": metrics.score(np.resize(labels, len(p)), p)
+        | {"n": len(corpus)}
         for name, p in heads.items()
     }
-    return scores | {"test_intervals": metrics.intervals(labels, heads["main"], speakers)}
+    return scores | {"test_intervals": metrics.intervals(labels, heads["main"], corpus.speakers)}
 
 
 def write_predictions(path: Path | None, ids: Sequence[str], p_deceptive: np.ndarray, **more: Any) -> None:

@@ -22,6 +22,8 @@ from jaxdecept.settings import suggest
 KINDS = ("mfcc", *reference.SMILE_SETS)
 BACKENDS = ("jax", "reference")
 
+_QUIET_SECONDS = 1
+
 
 def is09(waveforms: Iterable[np.ndarray], sample_rate: int, *, backend: str = "jax") -> np.ndarray:
     """[N, 384] float32 features of N waveforms, in the order of `IS09_NAMES`."""
@@ -52,7 +54,9 @@ def extract(
     extractor = _extractor(kind, backend)
     items = _through_cache(extractor, clips, kind, backend) if cache else _from_files(extractor, clips)
     if progress:  # shown on a terminal, once the work has taken a moment
-        items = iter(tqdm(items, kind, len(clips), unit="clip", leave=False, delay=1, disable=None))
+        items = iter(
+            tqdm(items, kind, len(clips), unit="clip", leave=False, delay=_QUIET_SECONDS, disable=None)
+        )
     return _in_order(items, kind)
 
 

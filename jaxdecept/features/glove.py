@@ -36,12 +36,12 @@ def read_glove(source: str | Path, words: Sequence[str], *, dimensions: int) -> 
     path = Path(source).expanduser()
     wanted: dict[bytes, list[int]] = {}
     for row, word in enumerate(words):
-        wanted.setdefault(word.encode(), []).append(row)
+        wanted.setdefault(word.encode(errors="replace"), []).append(row)
     vectors, found = np.zeros((len(words), dimensions), np.float32), np.zeros(len(words), bool)
     try:
         with _open(path, dimensions) as lines:
             # Bytes, parted at ASCII spaces only: to `str.split`, a token such as U+0085 is white space.
-            for number, line in lines:
+            for number, line in lines if wanted else ():
                 token, _, rest = line.partition(b" ")
                 if token not in wanted:
                     continue

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+_CHANCE = 0.5
+
 METRICS = {
     "accuracy": "accuracy",
     "uar": "UAR",
@@ -38,6 +40,8 @@ def verdict(results: dict[str, Any]) -> tuple[bool, str]:
     if uar is None:
         return False, "These rows are all of one class, so they cannot show that the model beats anything."
     best = max((b for b in results["baselines"] if not b["is_label"]), key=lambda baseline: baseline["uar"])
+    if best["uar"] < _CHANCE:  # pooled over folds, a baseline can fall far below it
+        best = {"name": "chance", "uar": _CHANCE}
     rival = f"{best['name']} alone (UAR {percent(uar)} against {percent(best['uar'])})"
     if uar <= best["uar"]:
         return False, f"The model does not beat {rival}."
@@ -50,7 +54,9 @@ def remarks(results: dict[str, Any]) -> list[str]:
     """What else a reader of the scores should know."""
     lines = list(results["notes"])
     if results.get("left_out"):
-        lines.append(f"Left out: {results['left_out']} rows that the run was trained or validated on.")
+        lines.append(
+            f"Left out: {results['left_out']} rows that the run did not hold out, or copies of them."
+        )
     if results["skipped"]:
         lines.append(f"Skipped: {len(results['skipped'])} rows with bad audio.")
     if "folds" in results:

@@ -187,12 +187,15 @@ def test_a_script_without_a_main_guard_loads_little_and_uses_workers(tmp_path, o
     assert "fork" not in errors
 
 
-def test_progress_is_shown_only_when_asked(tmp_path, capsys):
+def test_progress_is_shown_only_when_asked_and_on_a_terminal(tmp_path, capsys, monkeypatch):
     clips = write(tmp_path, WAVEFORMS)
+    monkeypatch.setattr("jaxdecept.features.acoustic._QUIET_SECONDS", 0)
+    extract(clips, "mfcc", progress=True)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     extract(clips, "mfcc")
     assert capsys.readouterr().err == ""
     extract(clips, "mfcc", progress=True)
-    assert "5/5" in capsys.readouterr().err
+    assert "0/5" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
