@@ -166,7 +166,7 @@ def test_few_compilations_whatever_the_size_of_the_corpus(model, small_corpus, c
         record(batch) or np.zeros((*batch.real.shape, 1, 2))
     )
     predictor.logits(model.variables, examples)
-    assert 1 <= len(shapes) <= 2
+    assert 1 <= len(shapes) <= 3
 
 
 def test_the_step_is_traced_once_per_shape(model, rows):

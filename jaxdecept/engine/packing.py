@@ -1,5 +1,6 @@
 """Laying sequences end to end in lanes, in so few shapes that a run compiles only a few times."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.fitting import place
 
 _SHORTEST_LANE, _SHORT_LANE = 16, 64
+_MANY = 16  # rows or lanes; fewer take coarse shapes, which other small inputs can reuse
 
 
 def round_up(value: float, *, per_doubling: int) -> int:
@@ -28,7 +30,8 @@ class Packer:
             slack = 1.005 + 0.25 / rows  # the fewer the rows, the less snugly they pack
             self._capacity = slack * rows * examples.lengths.mean()
             longest = [max(map(len, windows)) for windows in examples.sequences]
-            self._longest_lane = round_up(max(*longest, _SHORTEST_LANE), per_doubling=2)
+            self._longest_window = round_up(max(*longest, _SHORTEST_LANE), per_doubling=16 if rows > 1 else 2)
+            self._longest_lane = round_up(self._longest_window, per_doubling=2 if rows < _MANY else 16)
             # Three shards in four fit the usual lane. Short lanes are not worth a second compilation.
             usual = np.quantile(longest, 0.75 ** (1 / rows))
             self._usual_lane = min(round_up(max(usual, _SHORT_LANE), per_doubling=2), self._longest_lane)
@@ -55,7 +58,7 @@ class Packer:
             }
             for shard in shards.reshape(-1, slots).tolist()
         ]
-        lanes, steps, places = self._arrange([list(map(len, shard.values())) for shard in windows])
+        lanes, steps, places = self._arrange([list(map(len, shard.values())) for shard in windows], slots)
         sample = sequences[0][0]
         values: Any = np.zeros((len(windows), lanes * steps, *sample.shape[1:]), sample.dtype)
         segments: Any = np.zeros((len(windows), lanes * steps), np.int32)
@@ -68,7 +71,7 @@ class Packer:
         shape = *shards.shape[:-1], lanes, steps
         return Packed(values.reshape(shape + sample.shape[1:]), segments.reshape(shape))
 
-    def _arrange(self, shards: list[list[int]]) -> tuple[int, int, list[list[int]]]:
+    def _arrange(self, shards: list[list[int]], slots: int) -> tuple[int, int, list[list[int]]]:
         """One shape that holds every shard's windows, and where each window starts in it."""
         longest = max(max(lengths, default=0) for lengths in shards)
         lane = self._usual_lane
@@ -76,7 +79,9 @@ class Packer:
             lane = min(2 * lane, self._longest_lane)
         lanes = max(int(self._capacity / lane + 0.2), 1)  # longer lanes waste less than an extra one
         steps = max(lane, round_up(self._capacity / lanes, per_doubling=32))
-        for shape in _roomier(lanes, steps):
+        # A lane for each window always fits, and is the tighter shape where lengths are alike.
+        unshared = round_up(max(slots, *map(len, shards)), per_doubling=16), self._longest_window
+        for shape in (min(roomier, unshared, key=math.prod) for roomier in _roomier(lanes, steps)):
             places = [place(lengths, *shape) for lengths in shards]
             if None not in places:
                 break
@@ -84,9 +89,11 @@ class Packer:
 
 
 def _roomier(lanes: int, steps: int) -> Iterator[tuple[int, int]]:
-    """A shape, and then ever larger ones. Lanes grow only once, since attention pays for their length."""
+    """A shape, and then ever larger ones. Lanes lengthen at most once: attention pays for their length."""
     yield lanes, steps
-    steps = round_up(1.125 * steps, per_doubling=16)
-    while True:
+    if lanes < _MANY:
+        steps = round_up(1.125 * steps, per_doubling=16)
         yield lanes, steps
-        lanes = round_up(1.4 * lanes, per_doubling=2)
+    for growth in itertools.chain((1.06, 1.15), itertools.repeat(1.3)):
+        lanes = math.ceil(growth * lanes)
+        yield lanes, steps

@@ -51,3 +51,9 @@ def test_a_text_of_many_windows_adds_lanes_and_does_not_lengthen_them():
     lanes, steps = Packer(examples, 8).pack(np.arange(8)).sequence.values.shape
     assert steps < 1024
     assert lanes * steps < 3 * 200 * 512
+
+
+def test_rows_of_one_length_waste_little():
+    for rows, length in (128, 100), (8, 300), (128, 4480):
+        examples = Examples(sequences=[[np.ones(length, np.int32)]] * 128)
+        assert Packer(examples, rows).pack(np.arange(rows)).sequence.values.size < 1.1 * rows * length
