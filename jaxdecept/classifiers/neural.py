@@ -58,6 +58,7 @@ class NeuralClassifier(Classifier):
         seconds = self.config.train.checkpoint_seconds
         with closing(Checkpoints(scratch, seconds=seconds)) if scratch else nullcontext() as checkpoints:
             trainer = self.trainer(examples, held_out, checkpoints)
+            del self.variables  # the trainer has its own
             self.variables = self.devices.replicate(nested(trainer.run()))
         history = trainer.progress.history
         return {"best_epoch": best_epoch(self.config.train, history), "history": history}

@@ -145,7 +145,8 @@ class Trainer:
         )
         progress.loss_sum = progress.seconds = 0.0
         if schedule.best_epoch(self.settings, progress.history) == len(progress.history):
-            self.best = self._on_host(self.state.params | self.state.statistics)
+            # A copy: on the CPU a view would share the buffers that the next step reuses.
+            self.best = jax.tree.map(np.copy, self._on_host(self.state.params | self.state.statistics))
 
     def _validate(self) -> schedule.Epoch:
         if not self.validation or self.validation.labels is None:
@@ -164,10 +165,10 @@ class Trainer:
             self.checkpoints.save((self._on_host(self.state), self.best), self.progress)
 
     def _on_host(self, tree: Any) -> Any:
-        """A checked copy. It must be a copy: on the CPU a view would share the buffers that a step reuses."""
-        copy = jax.tree.map(np.array, tree)
-        self._require_finite("weights", *jax.tree.leaves(copy))
-        return copy
+        """Checked host arrays, which hold only until the next step."""
+        arrays = jax.tree.map(np.asarray, tree)
+        self._require_finite("weights", *jax.tree.leaves(arrays))
+        return arrays
 
     def _require_finite(self, what: str, *values: Any) -> None:
         if all(np.isfinite(x).all() for x in values):
