@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from jaxdecept.nn.dropout import dropout
+from jaxdecept.nn.linear import Linear
 
 _QUERY_BLOCK = 64
 _WINDOW_WIDTHS = (192, 256, 384, 512)  # few, because each is compiled for each layer
@@ -151,7 +152,7 @@ class SelfAttention(nn.Module):
         """`x` is [B, T, D], or [B * T, D]; the result has its shape."""
         width = x.shape[-1]
         head_size = width // self.heads
-        qkv = nn.Dense(3 * width, dtype=self.dtype, name="qkv")(x)
+        qkv = Linear(3 * width, self.dtype, name="qkv")(x)
         if self.allow_fused and can_fuse(self.dtype, head_size):
             attend = fused_attention
         elif jax.default_backend() == "cpu" and segments.shape[1] > 2 * _QUERY_BLOCK:
@@ -160,4 +161,4 @@ class SelfAttention(nn.Module):
             attend = whole_attention
         rng = self.make_rng("dropout") if train and self.dropout else None
         mixed = attend(qkv.reshape(*segments.shape, 3, self.heads, head_size), segments, rng, self.dropout)
-        return nn.Dense(width, dtype=self.dtype, name="output")(mixed.reshape(x.shape))
+        return Linear(width, self.dtype, name="output")(mixed.reshape(x.shape))

@@ -17,6 +17,7 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.nn.attention import SelfAttention, sequence_starts
 from jaxdecept.nn.dropout import Dropout
+from jaxdecept.nn.linear import Linear
 
 _initializer = nn.initializers.normal(0.02)
 
@@ -52,10 +53,6 @@ class _BertModule(nn.Module):
     config: BertConfig
     dtype: DTypeLike = jnp.float32
     allow_fused_attention: bool = True
-
-    @nn.nowrap
-    def _dense(self, features: int, name: str) -> nn.Dense:
-        return nn.Dense(features, dtype=self.dtype, kernel_init=_initializer, name=name)
 
     @nn.nowrap
     def _norm(self, name: str) -> nn.LayerNorm:
@@ -122,15 +119,9 @@ class BertLayer(_BertModule):
         rows = x.reshape(-1, config.hidden_size)  # [B * T, D]: every product is a plain matrix product
         rows += drop(attention(rows, jnp.asarray(attention_mask), train=train))
         rows = self._norm("attention_norm")(rows)
-        inner = gelu(self._dense(config.intermediate_size, "expand")(rows))
+        inner = gelu(Linear(config.intermediate_size, self.dtype, name="expand")(rows))
         # Stored as [D, inner]: on a CPU, the gradient of a wide kernel comes faster than that of a tall one.
-        contract = nn.Einsum(
-            (config.hidden_size, config.intermediate_size),
-            "ni,di->nd",
-            dtype=self.dtype,
-            kernel_init=_initializer,
-            name="contract",
-        )
+        contract = Linear(config.hidden_size, self.dtype, transposed=True, name="contract")
         return self._norm("output_norm")(rows + drop(contract(inner))).reshape(x.shape)
 
 
@@ -140,7 +131,7 @@ class BertMaskedLMHead(_BertModule):
     @nn.compact
     def __call__(self, hidden: jax.Array, word_vectors: jax.Array) -> jax.Array:
         """[..., D] and [V, D] -> float32 logits [..., V]."""
-        x = self._norm("norm")(gelu(self._dense(self.config.hidden_size, "transform")(hidden)))
+        x = self._norm("norm")(gelu(Linear(self.config.hidden_size, self.dtype, name="transform")(hidden)))
         logits = jnp.inner(x, word_vectors.astype(self.dtype), preferred_element_type=jnp.float32)
         return logits + self.param("bias", nn.initializers.zeros, (self.config.vocab_size,))
 
