@@ -14,6 +14,7 @@ from jax.typing import DTypeLike
 from jaxdecept.errors import ConfigError
 
 AXIS = "devices"
+KEPT_PROGRAMS = 16  # of each kind, for later models of the same shape
 
 Parallel = Literal["jit", "pmap"]
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -62,9 +63,14 @@ def is_first_host() -> bool:
 
 def first_hosts_choice(choice: bool) -> bool:
     """The first host's value on every host. All hosts must call this."""
+    return on_any_host(choice and is_first_host())
+
+
+def on_any_host(fact: bool) -> bool:
+    """All hosts must call this."""
     if jax.process_count() == 1:
-        return choice
-    return bool(multihost_utils.process_allgather(np.asarray(choice))[0])
+        return fact
+    return bool(multihost_utils.process_allgather(np.asarray(fact)).any())
 
 
 def wait_for_hosts() -> None:
@@ -80,6 +86,12 @@ class Devices:
         self.count = len(self.members)
         self._mesh = Mesh(np.array(self.members), (AXIS,))
         self._local = [i for i, d in enumerate(self.members) if d.process_index == jax.process_index()]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Devices) and (self.parallel, self.members) == (other.parallel, other.members)
+
+    def __hash__(self) -> int:
+        return hash((self.parallel, *self.members))
 
     def replicate(self, tree: Any) -> Any:
         """Put a copy of the host arrays on every device. Every host passes the same values."""

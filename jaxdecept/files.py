@@ -1,13 +1,16 @@
 """Where files are cached, and how they are written and fetched."""
 
+import json
 import os
+import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import platformdirs
+import xxhash
 
 from jaxdecept.errors import DataError
 
@@ -17,6 +20,42 @@ def cache_dir(name: str) -> Path:
     folder = Path(os.environ.get("JAXDECEPT_CACHE") or platformdirs.user_cache_dir("jaxdecept")) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def cached_folder(name: str, fill: Callable[[Path], object]) -> Path:
+    """A folder in the cache, which `fill` makes once, whole or not at all."""
+    import filelock
+
+    folder = cache_dir(str(Path(name).parent)) / Path(name).name
+    scratch = folder.with_name(f"{folder.name}.partial")
+    with filelock.FileLock(folder.with_name(f"{folder.name}.lock")):
+        if not folder.exists():
+            shutil.rmtree(scratch, ignore_errors=True)
+            fill(scratch)
+            scratch.rename(folder)
+    return folder
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a path within an archive or a folder is hidden, or one that macOS adds."""
+    return any(part.startswith(".") or part == "__MACOSX" for part in PurePosixPath(name).parts)
+
+
+def files_within(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
+    """In order and without clutter, at any depth. `suffixes` are in lower case."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        folders[:] = [
+            x for x in folders if not (is_clutter(x) or here.resolve().is_relative_to((here / x).resolve()))
+        ]
+        found += [here / name for name in names if not is_clutter(name)]
+    return sorted(path for path in found if suffixes is None or path.suffix.lower() in suffixes)
+
+
+def fingerprint(value: Any) -> str:
+    """A digest of anything that JSON can hold."""
+    return xxhash.xxh3_128_hexdigest(json.dumps(value).encode())
 
 
 @contextmanager
@@ -33,8 +72,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text whole or not at all."""
+    write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def write_bytes(path: Path, data: bytes) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+        scratch.write_bytes(data)
 
 
 def write_arrays(folder: Path, arrays: Mapping[str, Any], name: str = "weights") -> None:
@@ -43,7 +86,10 @@ def write_arrays(folder: Path, arrays: Mapping[str, Any], name: str = "weights")
     import safetensors.numpy
 
     with replacing(folder / f"{name}.safetensors") as scratch:
-        safetensors.numpy.save_file({key: np.ascontiguousarray(x) for key, x in arrays.items()}, scratch)
+        try:
+            safetensors.numpy.save_file({key: np.ascontiguousarray(x) for key, x in arrays.items()}, scratch)
+        except safetensors.SafetensorError as error:
+            raise OSError(f"{folder / name}.safetensors cannot be written: {error}") from error
 
 
 def read_arrays(folder: Path, name: str = "weights") -> dict[str, Any]:

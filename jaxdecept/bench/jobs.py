@@ -1,13 +1,14 @@
 """The pieces of work that are timed, each through the calls that the commands make."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from jaxdecept import features
+from jaxdecept.bench import analysis_jobs
+from jaxdecept.bench.job import Job
 from jaxdecept.bench.workloads import Workloads
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.classifiers.protocol import Classifier
@@ -24,19 +25,6 @@ _ROWS = {
     "bert": (24, 16),
 }
 _ACCELERATOR_FACTOR = 16
-
-
-@dataclass(frozen=True)
-class Job:
-    """`work` gives its outputs, and handles `count` real units. The rest says what it works on."""
-
-    work: Callable[[], Any]
-    count: int
-    unit: str = "rows"
-    model: Any = None
-    corpus: Corpus | None = None
-    examples: Examples | None = None
-    batches: np.ndarray | None = None  # [steps, batch size] rows, in training
 
 
 def extraction(corpus: Corpus, kind: str, backend: str = "jax") -> Job:
@@ -64,9 +52,8 @@ def features_to_predictions(model: NeuralClassifier, examples: Examples) -> Job:
 def training(model: NeuralClassifier, examples: Examples) -> Job:
     """An epoch's steps, without validation or checkpoints."""
     trainer = model.trainer(examples)
-    return Job(
-        trainer.train_epoch, *_size(model, examples), model, examples=examples, batches=trainer.epoch_rows(0)
-    )
+    untrained = features_to_predictions(model, examples)
+    return replace(untrained, work=trainer.train_epoch, batches=trainer.epoch_rows(0), outputs=untrained.work)
 
 
 def _size(model: NeuralClassifier, examples: Examples) -> tuple[int, str]:
@@ -83,8 +70,8 @@ def built_in(workloads: Workloads) -> dict[str, Callable[[], Job]]:
     def on_files(job: Callable[[NeuralClassifier, Corpus], Job], kind: str, corpus: Corpus) -> Job:
         return job(workloads.model(kind, corpus), corpus)
 
-    def from_text(kind: str) -> Job:
-        return on_files(files_to_predictions, kind, workloads.texts(kind, rows_for(_ROWS[kind][0])))
+    def on_texts(job: Callable[[NeuralClassifier, Corpus], Job], kind: str, rows: int) -> Job:
+        return on_files(job, kind, workloads.texts(kind, rows_for(rows)))
 
     def on_features(job: Callable[[NeuralClassifier, Examples], Job], kind: str, rows: int) -> Job:
         return job(*workloads.model_and_features(kind, rows_for(rows)))
@@ -100,8 +87,11 @@ def built_in(workloads: Workloads) -> dict[str, Callable[[], Job]]:
         "wav-hybrid-long": lambda: on_files(files_to_predictions, "hybrid", speech(64, 28)),
         "wav-hybrid-10x": lambda: on_files(files_to_predictions, "hybrid", speech(10_000)),
         "latency-hybrid": lambda: on_files(one_at_a_time, "hybrid", speech(50)),
-        "text-blstm-words": partial(from_text, "blstm-words"),
-        "text-bert": partial(from_text, "bert"),
+        "text-blstm-words": partial(on_texts, files_to_predictions, "blstm-words", _ROWS["blstm-words"][0]),
+        "text-bert": partial(on_texts, files_to_predictions, "bert", _ROWS["bert"][0]),
+        "ablate-bert": partial(on_texts, analysis_jobs.ablation, "bert", 8),
+        "swing-bert": partial(on_texts, analysis_jobs.swing, "bert", 3),
+        "gan-bert": partial(on_texts, analysis_jobs.gan_sampling, "bert", 8),
     }
     for kind, (predicted, trained) in _ROWS.items():
         jobs[f"predict-{kind}"] = partial(on_features, features_to_predictions, kind, predicted)

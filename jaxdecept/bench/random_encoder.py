@@ -19,6 +19,7 @@ def write_random_encoder(
     heads: int = 12,
     positions: int = 512,
     dropout: float = 0.1,
+    masked_lm: bool = False,
 ) -> Path:
     """Each of `words` is one piece. The default sizes are BERT-base's."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -39,6 +40,9 @@ def write_random_encoder(
         "output.LayerNorm": (width,),
     }
     shapes |= {f"encoder.layer.{i}.{name}": shape for i in range(layers) for name, shape in layer.items()}
+    if masked_lm:
+        shapes["cls.predictions.transform.dense"] = width, width
+        shapes["cls.predictions.transform.LayerNorm"] = (width,)
 
     random, weights = np.random.default_rng(0), {}
     for name, shape in shapes.items():
@@ -46,6 +50,8 @@ def write_random_encoder(
         weights[f"{name}.weight"] = noise + name.endswith("LayerNorm")
         if not name.endswith("_embeddings"):
             weights[f"{name}.bias"] = np.zeros(shape[0], np.float32)
+    if masked_lm:
+        weights["cls.predictions.bias"] = np.zeros(len(pieces), np.float32)
     safetensors.numpy.save_file(weights, folder / "model.safetensors")
     (folder / "vocab.txt").write_text("\n".join(pieces), encoding="utf-8")
     config = {

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 _ENOUGH_SECONDS, _MOST_REPEATS = 2.0, 15
+_LONG_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,10 @@ def time_once(work: Callable[[], Any]) -> float:
 
 
 def measure(work: Callable[[], Any], repeats: int = 3, *, first: float | None = None) -> Timing:
-    """Time `work` at least `repeats` times, and short work more often. `first` is a warm-up already made."""
-    timing = Timing(time_once(work) if first is None else first, [time_once(work) for _ in range(repeats)])
+    """Time `work` `repeats` times; short work more often, and long work twice. `first` is a warm-up made."""
+    timing = Timing(time_once(work) if first is None else first, [time_once(work)])
+    while len(timing.seconds) < (min(repeats, 2) if timing.median > _LONG_SECONDS else repeats):
+        timing.seconds.append(time_once(work))
     while repeats > 1 and sum(timing.seconds) < _ENOUGH_SECONDS and len(timing.seconds) < _MOST_REPEATS:
         timing.seconds.append(time_once(work))
     return timing

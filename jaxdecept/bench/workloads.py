@@ -47,7 +47,7 @@ class Workloads:
     devices: int | None = None
 
     def rows(self, usual: int) -> int:
-        return max(round(usual * self.scale), 8)
+        return max(round(usual * self.scale), min(usual, 8))
 
     def speech(self, rows: int, seconds: float | None = None) -> Corpus:
         """WAV files and transcripts, shaped as CXD's units unless `seconds` fixes their length."""
@@ -67,7 +67,8 @@ class Workloads:
         if kind == "bert":
             encoder = self.folder / "random-encoder"
             if not (encoder / "config.json").exists():
-                write_random_encoder(encoder, WORDS, **({"layers": 1, "width": 24} if self.tiny else {}))
+                layers, width = (1, 24) if self.tiny else (12, 768)
+                write_random_encoder(encoder, WORDS, layers=layers, width=width, masked_lm=True)
             return read_config(kind, {"model.encoder": encoder, "model.bert.trained_layers": "all"})
         overrides: dict[str, object] = {"features.glove": ""}
         if self.tiny:

@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import flax.linen as nn
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxdecept import features
+from jaxdecept.classifiers.acoustic_vectors import AcousticVectors, extract
 from jaxdecept.classifiers.streams import SCAN_LANES, FeatureSettings, Stream
 from jaxdecept.data import Corpus
 from jaxdecept.engine.examples import Examples
@@ -21,17 +21,6 @@ from jaxdecept.nn.mlp import MLPSettings
 log = logging.getLogger(__name__)
 
 _ROUNDING = 1e-6  # a feature that varies less than this share of its size is a constant
-
-
-def _extract(corpus: Corpus, kind: str, settings: FeatureSettings, training: bool) -> Any:
-    assert corpus.clips is not None
-    cache = training and settings.cache
-    return features.extract(corpus.clips, kind, backend=settings.backend, cache=cache, progress=True)
-
-
-def acoustic_rows(corpus: Corpus, settings: FeatureSettings, *, training: bool) -> np.ndarray:
-    """[N, F] the statistics that `features.acoustic` names."""
-    return _extract(corpus, settings.acoustic, settings, training)
 
 
 def _scaler(blocks: Sequence[np.ndarray]) -> Weights:
@@ -54,11 +43,17 @@ class AcousticStream(Stream):
     column = "audio"
     field = "acoustic"
 
+    def __post_init__(self) -> None:
+        self.vectors = AcousticVectors(self.settings)
+
     def check_sources(self) -> None:
-        features.extract([], self.settings.acoustic, backend=self.settings.backend, cache=False)
+        self.vectors.check_sources()
+
+    def fit(self, train: Corpus) -> None:
+        self.vectors.fit(train)
 
     def encode(self, corpus: Corpus, *, training: bool) -> np.ndarray:
-        return acoustic_rows(corpus, self.settings, training=training)
+        return self.vectors.encode(corpus, training=training)
 
     def branch(self, dtype: DTypeLike) -> nn.Module:
         return AcousticDNN(self.dense, dtype)
@@ -66,6 +61,12 @@ class AcousticStream(Stream):
     def initialise(self, random: Weights, train: Examples) -> Weights:
         assert train.acoustic is not None
         return _scaler(np.array_split(train.acoustic, 1 + len(train) // 1024))
+
+    def save(self, folder: Path) -> None:
+        self.vectors.save(folder)
+
+    def restore(self, folder: Path) -> None:
+        self.vectors.restore(folder)
 
 
 @dataclass
@@ -77,7 +78,7 @@ class FrameStream(Stream):
     lanes = SCAN_LANES
 
     def encode(self, corpus: Corpus, *, training: bool) -> list[list[np.ndarray]]:
-        clips, limit = _extract(corpus, "mfcc", self.settings, training), self.settings.max_frames
+        clips, limit = extract(corpus, "mfcc", self.settings, training=training), self.settings.max_frames
         if limit and (cut := sum(len(frames) > limit for frames in clips)):
             log.warning("%d of %d rows are cut to features.max_frames = %d", cut, len(clips), limit)
         return [[frames[: limit or None]] for frames in clips]

@@ -15,6 +15,7 @@ from flax.traverse_util import flatten_dict
 from jaxdecept.classifiers.architectures import ARCHITECTURES, Architecture
 from jaxdecept.classifiers.forest import ForestModel
 from jaxdecept.classifiers.linear import NgramModel
+from jaxdecept.classifiers.search_space import TuneSettings
 from jaxdecept.classifiers.streams import FeatureSettings
 from jaxdecept.data import CrossvalSettings, SplitSettings
 from jaxdecept.engine.settings import TrainSettings
@@ -50,6 +51,7 @@ class Config:
     split: SplitSettings = SplitSettings()
     crossval: CrossvalSettings = CrossvalSettings()
     train: TrainSettings = TrainSettings()
+    tune: TuneSettings = TuneSettings()
 
     def with_seed(self, seed: int) -> Self:
         return dataclasses.replace(self, seed=seed)

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,12 +11,12 @@ from typing import Any, Literal
 import numpy as np
 
 from jaxdecept.classifiers import trees
-from jaxdecept.classifiers.audio_streams import acoustic_rows
+from jaxdecept.classifiers.acoustic_vectors import AcousticVectors
 from jaxdecept.classifiers.ngrams import Ngrams, NgramSettings
-from jaxdecept.classifiers.protocol import Classifier
+from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
 from jaxdecept.classifiers.streams import FeatureSettings
 from jaxdecept.data import Corpus
-from jaxdecept.features import extract, feature_names
+from jaxdecept.features.masking import Variant
 from jaxdecept.files import read_arrays, write_arrays
 from jaxdecept.settings import Count, PositiveCount
 
@@ -30,11 +31,17 @@ class ForestModel:
     ngrams: NgramSettings = NgramSettings()
 
 
+def _joined(acoustic: np.ndarray, ngram_rows: Any) -> Any:
+    from scipy import sparse
+
+    return acoustic if ngram_rows is None else sparse.hstack([acoustic, ngram_rows], "csr", np.float32)
+
+
 class ForestClassifier(Classifier):
     def __init__(
         self, settings: ForestModel, features: FeatureSettings, *, seed: int, class_weights: bool
     ) -> None:
-        self.settings, self.features = settings, features
+        self.settings, self.vectors = settings, AcousticVectors(features)
         self.ngrams = Ngrams(settings.ngrams) if settings.kind == "forest-ngram" else None
         self._options = {"random_state": seed, "class_weight": "balanced" if class_weights else None}
 
@@ -43,13 +50,21 @@ class ForestClassifier(Classifier):
         return ("audio", "text") if self.ngrams else ("audio",)
 
     def check_sources(self) -> None:
-        extract([], self.features.acoustic, backend=self.features.backend, cache=False)
+        self.vectors.check_sources()
 
-    def fit(self, train: Corpus, validation: Corpus, *, scratch: Path | None = None) -> dict[str, Any]:
+    def fit(
+        self,
+        train: Corpus,
+        validation: Corpus,
+        *,
+        scratch: Path | None = None,
+        watch: EpochWatcher | None = None,
+    ) -> dict[str, Any]:
         from sklearn.ensemble import RandomForestClassifier
         from sklearn.feature_selection import SelectKBest
 
-        x = self._joined(train, self.ngrams.fit(train) if self.ngrams else None, training=True)
+        self.vectors.fit(train)
+        x = _joined(self.vectors.encode(train, training=True), self.ngrams and self.ngrams.fit(train))
         kept = np.arange(x.shape[1])
         if 0 < self.settings.select < len(kept):
             with warnings.catch_warnings(action="ignore"):  # constant features warn, and rank last
@@ -62,26 +77,27 @@ class ForestClassifier(Classifier):
     def save(self, folder: Path) -> None:
         if self.ngrams:
             self.ngrams.save(folder)
+        self.vectors.save(folder)
         write_arrays(folder, self.weights)
 
     def restore(self, folder: Path) -> None:
         if self.ngrams:
             self.ngrams.restore(folder)
+        self.vectors.restore(folder)
         self.weights = read_arrays(folder)
 
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
-        x = self._joined(corpus, self.ngrams.encode(corpus) if self.ngrams else None, training=False)
+        x = _joined(self.vectors.encode(corpus, training=False), self.ngrams and self.ngrams.encode(corpus))
         return {"main": trees.predict(self.weights, x)}
 
-    def _joined(self, corpus: Corpus, ngram_rows: Any, *, training: bool) -> Any:
-        from scipy import sparse
-
-        acoustic = acoustic_rows(corpus, self.features, training=training)
-        return acoustic if ngram_rows is None else sparse.hstack([acoustic, ngram_rows], "csr", np.float32)
+    def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
+        assert self.ngrams is not None
+        acoustic = self.vectors.encode(corpus, training=False)[[variant.row for variant in variants]]
+        return trees.predict(self.weights, _joined(acoustic, self.ngrams.encode_masked(corpus, variants)))
 
     def _top_groups(self, kept: np.ndarray, importances: np.ndarray) -> dict[str, float]:
         """Gini importance summed over each contour's statistics: Table 3 of Mendels et al."""
-        names, totals = feature_names(self.features.acoustic), defaultdict[str, float](float)
+        names, totals = self.vectors.names, defaultdict[str, float](float)
         for column, importance in zip(kept.tolist(), importances.tolist(), strict=True):
             group = (
                 re.sub(r"_sma[^\[]*(\[\d+\])?.*", r"\1", names[column]) if column < len(names) else "n-grams"

@@ -1,14 +1,15 @@
 """A weighted mean of other classifiers' probabilities."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxdecept.classifiers.protocol import Classifier
+from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
 from jaxdecept.data import Corpus
+from jaxdecept.features.masking import Variant
 from jaxdecept.files import read_arrays, write_arrays
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,14 @@ class Fusion(Classifier):
         for member in self.members.values():
             member.check_sources()
 
-    def fit(self, train: Corpus, validation: Corpus, *, scratch: Path | None = None) -> dict[str, Any]:
+    def fit(
+        self,
+        train: Corpus,
+        validation: Corpus,
+        *,
+        scratch: Path | None = None,
+        watch: EpochWatcher | None = None,
+    ) -> dict[str, Any]:
         self.check_sources()
         records = {}
         for name, member in self.members.items():
@@ -63,6 +71,19 @@ class Fusion(Classifier):
             member.restore(folder / name)
         self.weights = read_arrays(folder)["weights"]
 
+    def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
+        rows = [variant.row for variant in variants]
+        p = [
+            member.predict_masked(corpus, variants)
+            if "text" in member.columns
+            else member.predict_proba(corpus)[rows]
+            for member in self.members.values()
+        ]
+        return self._mixed(p)
+
+    def _mixed(self, p: list[np.ndarray]) -> np.ndarray:
+        return (self.weights @ np.stack(p)).clip(0, 1)
+
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
         p = {f"member_{name}": member.predict_proba(corpus) for name, member in self.members.items()}
-        return {"main": (self.weights @ np.stack(list(p.values()))).clip(0, 1)} | p
+        return {"main": self._mixed(list(p.values()))} | p

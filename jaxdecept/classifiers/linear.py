@@ -1,5 +1,6 @@
 """Logistic regression or a linear SVM on n-grams."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -7,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from jaxdecept.classifiers.ngrams import Ngrams, NgramSettings
-from jaxdecept.classifiers.protocol import Classifier
+from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
 from jaxdecept.data import Corpus
+from jaxdecept.features.masking import Variant
 from jaxdecept.files import read_arrays, write_arrays
 from jaxdecept.settings import Positive
 
@@ -31,7 +33,14 @@ class LinearClassifier(Classifier):
         self.settings, self.ngrams = settings, Ngrams(settings.ngrams)
         self._options = {"random_state": seed, "class_weight": "balanced" if class_weights else None}
 
-    def fit(self, train: Corpus, validation: Corpus, *, scratch: Path | None = None) -> dict[str, Any]:
+    def fit(
+        self,
+        train: Corpus,
+        validation: Corpus,
+        *,
+        scratch: Path | None = None,
+        watch: EpochWatcher | None = None,
+    ) -> dict[str, Any]:
         from sklearn.linear_model import LogisticRegression
         from sklearn.svm import LinearSVC
 
@@ -57,9 +66,15 @@ class LinearClassifier(Classifier):
         self.weights = read_arrays(folder)
 
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
+        return {"main": self._probabilities(self.ngrams.encode(corpus))}
+
+    def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
+        return self._probabilities(self.ngrams.encode_masked(corpus, variants))
+
+    def _probabilities(self, rows: Any) -> np.ndarray:
         from scipy.special import expit
 
-        return {"main": expit(self.ngrams.encode(corpus) @ self.weights["kernel"] + self.weights["bias"])}
+        return expit(rows @ self.weights["kernel"] + self.weights["bias"])
 
     def _log_odds_per_margin(self, svm: Any, x: Any, labels: np.ndarray) -> float:
         """Platt's scaling on out-of-fold training margins, without an offset, so that no decision changes."""

@@ -1,5 +1,7 @@
 """A Flax network with the features that feed it."""
 
+import functools
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,16 +10,20 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from jaxdecept.batch import Batch
 from jaxdecept.classifiers.architectures import Architecture
 from jaxdecept.classifiers.config import Config
-from jaxdecept.classifiers.protocol import Classifier
+from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
+from jaxdecept.classifiers.text_streams import TextStream
 from jaxdecept.data import Corpus
 from jaxdecept.devices import Devices, compute_dtype
 from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.packing import Packer
 from jaxdecept.engine.predict import Predictor, probabilities
+from jaxdecept.engine.rates import take_rates
 from jaxdecept.engine.schedule import best_epoch
 from jaxdecept.engine.weights import Weights, flat, nested
+from jaxdecept.features.masking import Variant
 from jaxdecept.files import read_arrays, write_arrays
 from jaxdecept.models.classifier import Hybrid, SingleBranch
 
@@ -48,7 +54,14 @@ class NeuralClassifier(Classifier):
         for stream in self.streams.values():
             stream.check_sources()
 
-    def fit(self, train: Corpus, validation: Corpus, *, scratch: Path | None = None) -> dict[str, Any]:
+    def fit(
+        self,
+        train: Corpus,
+        validation: Corpus,
+        *,
+        scratch: Path | None = None,
+        watch: EpochWatcher | None = None,
+    ) -> dict[str, Any]:
         from jaxdecept.engine.checkpoint import Checkpoints  # slow to import, and not needed to predict
 
         self.fit_streams(train)
@@ -59,7 +72,7 @@ class NeuralClassifier(Classifier):
         with closing(Checkpoints(scratch, seconds=seconds)) if scratch else nullcontext() as checkpoints:
             trainer = self.trainer(examples, held_out, checkpoints)
             del self.variables  # the trainer has its own
-            self.variables = self.devices.replicate(nested(trainer.run()))
+            self.variables = self.devices.replicate(nested(trainer.run(watch)))
         history = trainer.progress.history
         return {"best_epoch": best_epoch(self.config.train, history), "history": history}
 
@@ -77,14 +90,10 @@ class NeuralClassifier(Classifier):
             loaded = stream.pretrained()
             pretrained |= _in_branch(name, loaded)
             self._frozen |= _in_branch(name, {path: None for path in loaded if stream.is_frozen(path)})
-        self._pretrained = set(pretrained)
+        self._pretrained = frozenset(pretrained)
         sample = Packer(train, 1).pack(train.lengths.argmin(0, keepdims=True))
-
-        def draw(key: jax.Array) -> Weights:
-            weights = flat(self.module.init(key, sample))
-            return {path: x for path, x in weights.items() if path not in self._pretrained}
-
-        weights = jax.device_get(jax.jit(draw)(jax.random.key(self.config.seed)))
+        key = jax.random.key(self.config.seed)
+        weights = jax.device_get(_random_weights(take_rates(self.module)[0], self._pretrained, key, sample))
         for name, stream in self.streams.items():
             weights |= _in_branch(name, stream.initialise(_of_branch(name, weights), train))
         self.variables = self.devices.replicate(nested(weights, pretrained))
@@ -108,6 +117,23 @@ class NeuralClassifier(Classifier):
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
         return dict(zip(_HEADS, self.predict_examples(self.encode(corpus)).T, strict=False))
 
+    def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
+        (reader,) = (stream for stream in self.streams.values() if isinstance(stream, TextStream))
+        masked = reader.encode_masked(corpus, variants)
+        # A span can change nothing, as where a word is unknown anyway or a text is cut before it.
+        firsts: dict[tuple[int, bytes], int] = {}
+        equals = [
+            firsts.setdefault((row, np.concatenate(windows).tobytes()), index)
+            for index, ((row, _), windows) in enumerate(zip(variants, masked, strict=True))
+        ]
+        distinct, places = np.unique(equals, return_inverse=True)
+        rows = [variants[index].row for index in distinct]
+        heard = {
+            s.field: s.encode(corpus, training=False)[rows] for s in self.streams.values() if s != reader
+        }
+        examples = Examples(**heard, sequences=[masked[index] for index in distinct])
+        return self.predict_examples(examples)[places, 0]
+
     def predict_examples(self, examples: Examples) -> np.ndarray:
         """[N, heads] probabilities of deceptive, from what `encode` gave."""
         return probabilities(self._predictor.logits(self.variables, examples))
@@ -129,6 +155,11 @@ class NeuralClassifier(Classifier):
         self.module = SingleBranch(**branches) if len(branches) == 1 else Hybrid(**branches)
         lanes = max(stream.lanes for stream in self.streams.values())
         self._predictor = Predictor(self.module, self.devices, lanes=lanes)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _random_weights(module: nn.Module, pretrained: frozenset[str], key: jax.Array, sample: Batch) -> Weights:
+    return {path: x for path, x in flat(module.init(key, sample)).items() if path not in pretrained}
 
 
 def _in_branch(name: str, weights: Weights) -> Weights:

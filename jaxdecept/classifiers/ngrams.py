@@ -1,6 +1,9 @@
 """Texts as sparse rows of word n-grams."""
 
+import itertools
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +12,7 @@ import numpy as np
 
 from jaxdecept.data import Corpus
 from jaxdecept.errors import DataError
+from jaxdecept.features.masking import Span, Variant, touched
 from jaxdecept.files import write_text
 from jaxdecept.settings import PositiveCount
 
@@ -42,6 +46,30 @@ class Ngrams:
 
     def encode(self, corpus: Corpus) -> Any:
         return self._vectorizer.transform(corpus.texts)
+
+    def encode_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> Any:
+        """A word that no n-gram holds takes the place of each touched word."""
+        vectorizer, texts = self._vectorizer, corpus.texts or ()
+        ignored, unknown = vectorizer.get_stop_words() or (), "__"
+        while unknown in vectorizer.vocabulary_:
+            unknown += "_"
+        words = [
+            np.array(
+                [
+                    m.span()
+                    for m in re.finditer(vectorizer.token_pattern, text)
+                    if m[0].lower() not in ignored
+                ],
+                int,
+            ).reshape(-1, 2)
+            for text in texts
+        ]
+
+        def masked(row: int, spans: Sequence[Span]) -> str:
+            edges = [0, *words[row][touched(words[row], spans)].flat, None]
+            return unknown.join(texts[row][a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+
+        return vectorizer.transform(itertools.starmap(masked, variants))
 
     def save(self, folder: Path) -> None:
         idf = self._vectorizer.idf_.tolist() if self._vectorizer.use_idf else None

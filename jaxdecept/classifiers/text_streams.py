@@ -3,6 +3,8 @@
 import dataclasses
 import json
 import logging
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +13,14 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
+from jaxdecept.classifiers.memo import once
 from jaxdecept.classifiers.streams import SCAN_LANES, FeatureSettings, Stream
 from jaxdecept.data import Corpus
 from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.weights import Weights, flat
 from jaxdecept.errors import ConfigError
 from jaxdecept.features.glove import read_glove
+from jaxdecept.features.masking import Variant
 from jaxdecept.features.word_pieces import WordPieces
 from jaxdecept.features.words import Vocabulary
 from jaxdecept.files import write_text
@@ -28,12 +32,19 @@ from jaxdecept.nn.bert_checkpoint import load_bert, read_bert_config
 log = logging.getLogger(__name__)
 
 
+class TextStream(Stream):
+    column = "text"
+
+    @abstractmethod
+    def encode_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> list[list[np.ndarray]]:
+        """As `encode`, for each variant."""
+
+
 @dataclass
-class WordStream(Stream):
+class WordStream(TextStream):
     settings: FeatureSettings
     lstm: BLSTMSettings
 
-    column = "text"
     lanes = SCAN_LANES
 
     def check_sources(self) -> None:
@@ -41,17 +52,20 @@ class WordStream(Stream):
             read_glove(self.settings.glove, [], dimensions=self.settings.embedding_size)
 
     def fit(self, train: Corpus) -> None:
-        settings = self.settings
-        self.vocabulary = Vocabulary.fit(train.texts or (), min_count=settings.min_count)
+        texts, least = train.texts or (), self.settings.min_count
+        self.vocabulary = once((texts, least), lambda: Vocabulary.fit(texts, min_count=least))
         self._glove = None
-        if settings.glove:
-            self._glove = read_glove(
-                settings.glove, self.vocabulary.words, dimensions=settings.embedding_size
-            )
+        if path := self.settings.glove:
+            words, size = self.vocabulary.words, self.settings.embedding_size
+            self._glove = once((path, words, size), lambda: read_glove(path, words, dimensions=size))
             log.info("GloVe has %d of the %d words", self._glove[1].sum(), len(self.vocabulary))
 
     def encode(self, corpus: Corpus, *, training: bool) -> list[list[np.ndarray]]:
-        return [[ids] for ids in self.vocabulary.encode(corpus.texts or ())]
+        texts = corpus.texts or ()
+        return once((texts, self.vocabulary), lambda: [[ids] for ids in self.vocabulary.encode(texts)])
+
+    def encode_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> list[list[np.ndarray]]:
+        return [[ids] for ids in self.vocabulary.encode_masked(corpus.texts or (), variants)]
 
     def branch(self, dtype: DTypeLike) -> nn.Module:
         return WordBLSTM(self.lstm, dtype, len(self.vocabulary), self.settings.embedding_size)
@@ -70,12 +84,10 @@ class WordStream(Stream):
 
 
 @dataclass
-class PieceStream(Stream):
+class PieceStream(TextStream):
     settings: FeatureSettings
     encoder: str
     bert: BertSettings
-
-    column = "text"
 
     def check_sources(self) -> None:
         self.config = read_bert_config(self.encoder)
@@ -95,6 +107,9 @@ class PieceStream(Stream):
             )
 
     def encode(self, corpus: Corpus, *, training: bool) -> list[list[np.ndarray]]:
+        return self.encode_masked(corpus, None)
+
+    def encode_masked(self, corpus: Corpus, variants: Sequence[Variant] | None) -> list[list[np.ndarray]]:
         settings = self.settings
         limit = settings.max_pieces or self.config.max_length
         encoded = self.pieces.encode(
@@ -102,9 +117,12 @@ class PieceStream(Stream):
             max_length=limit,
             truncate=settings.truncate,
             separate_sentences=settings.separate_sentences,
+            variants=variants,
         )
         if encoded.truncated:
-            log.warning("%d of %d rows are cut to %d word pieces", encoded.truncated, len(corpus), limit)
+            log.warning(
+                "%d of %d rows are cut to %d word pieces", encoded.truncated, len(encoded.windows), limit
+            )
         return encoded.windows
 
     def branch(self, dtype: DTypeLike) -> nn.Module:

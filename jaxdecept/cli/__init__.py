@@ -1,22 +1,26 @@
 """The `jaxdecept` command. Each command's file imports the library only when it runs."""
 
 import argparse
+import importlib
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 
-from jaxdecept.cli import bench, compare, crossval, curve, evaluate, features, inspect, predict, train
+from jaxdecept.cli.runtime import stopping_on_sigterm
 from jaxdecept.errors import JaxdeceptError
 
-_COMMANDS = train, predict, evaluate, inspect, features, crossval, curve, compare, bench
-_INTERRUPTED = 130
+_COMMANDS = (
+    *("train", "predict", "evaluate", "inspect", "features", "segment", "tfds"),
+    *("crossval", "tune", "curve", "compare", "ablate", "swing", "gan", "bench"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("jaxdecept", description="Deception classifiers for speech and text.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in _COMMANDS:
-        name = module.__name__.rpartition(".")[2]
+    for name in _COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(command=module.run)
@@ -27,13 +31,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.propagate = False
     log.addHandler(handler)
     try:
-        args.command(args)
+        with stopping_on_sigterm():
+            args.command(args)
     except (JaxdeceptError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("Interrupted. The same command carries on from what was saved.", file=sys.stderr)
-        return _INTERRUPTED
+        return 128 + (signal.SIGTERM if signal.SIGTERM in stop.args else signal.SIGINT)
     finally:
         log.removeHandler(handler)
         log.propagate = True

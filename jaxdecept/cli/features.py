@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     backend = args.backend or ("jax" if kind in ("is09", "mfcc") else "reference")
     configure_jax()
     values = features.extract(
-        corpus.clips or (), kind, backend=backend, cache=not args.no_cache, progress=True
+        corpus.recordings("this command"), kind, backend=backend, cache=not args.no_cache, progress=True
     )
     write_features(args.out, corpus.ids, names, values)
     print(f"Wrote {len(names)} {kind} features of {len(corpus)} rows to {args.out}")

@@ -1,6 +1,7 @@
-"""Give the probability of deception for each row of a corpus, or for one text or recording."""
+"""Give the probability of deception for each row of a corpus, one example, or each unit of a recording."""
 
 import argparse
+from collections.abc import Collection
 from pathlib import Path
 
 import jaxdecept
@@ -14,28 +15,61 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="?", help=options.DATA_HELP)
     parser.add_argument("--text", help="one text, in place of a corpus")
     parser.add_argument("--audio", type=Path, help="one recording, in place of a corpus")
+    parser.add_argument("--segment", action="store_true", help="score each inter-pausal unit of --audio")
     parser.add_argument("--out", type=Path, help="the CSV file to write (default: standard output)")
     options.add_settings(parser)
     options.add_data_options(parser)
+    options.add_unit_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from jaxdecept.experiments.scoring import usable_rows, write_predictions
 
-    given = {"text": args.text, "audio": args.audio}
-    if (args.data is None) == all(value is None for value in given.values()):
-        raise DataError("Give either a corpus, or one example with --text, --audio or both.")
-    if args.out:
-        options.check_output(args)
+    _check_arguments(args)
     configure_jax()
     model = jaxdecept.load(args.run, dict(args.set))
-    if args.data is not None:
-        corpus = options.read_data(args)
-    elif missing := [f"--{column}" for column in model.columns if given[column] is None]:
-        raise DataError(f"This model reads {' and '.join(model.columns)}. Add {' and '.join(missing)}.")
-    else:
-        texts = None if args.text is None else (args.text,)
-        clips = None if args.audio is None else (jaxdecept.Clip(args.audio),)
-        corpus = jaxdecept.Corpus(texts=texts, clips=clips, source="the command line")
+    read = _units if args.segment else _example
+    corpus = read(args, model.columns) if args.data is None else options.read_data(args)
     corpus, _ = usable_rows(corpus, model.columns, skip_bad_audio=args.skip_bad_audio)
-    write_predictions(args.out, corpus.ids, model.predict_proba(corpus))
+    times = {
+        name: [getattr(clip, name) for clip in corpus.clips or ()]
+        for name in ("start", "end")
+        if args.segment
+    }
+    write_predictions(args.out, corpus.ids, model.predict_proba(corpus), **times)
+
+
+def _check_arguments(args: argparse.Namespace) -> None:
+    if (args.data is None) == (args.text is None and args.audio is None):
+        raise DataError("Give either a corpus, or one example with --text, --audio or both.")
+    if args.segment and (args.audio is None or args.text is not None):
+        raise DataError("--segment takes a recording as --audio, and any words from --textgrid.")
+    if not args.segment and (args.textgrid or options.unit_settings(args).keys() - {"channel"}):
+        raise DataError("These options are about the units of a recording. Add --segment.")
+    if args.channel is not None and args.audio is None:
+        raise DataError("--channel goes with --audio. In a manifest, add the column audio_channel.")
+    if args.data is None and args.features:
+        raise DataError(
+            "--features goes with a manifest. To score a table of features, give it as the corpus."
+        )
+    if args.out:
+        options.check_output(args)
+
+
+def _example(args: argparse.Namespace, columns: Collection[str]) -> "jaxdecept.Corpus":
+    if missing := [f"--{column}" for column in columns if getattr(args, column) is None]:
+        raise DataError(f"This model reads {' and '.join(columns)}. Add {' and '.join(missing)}.")
+    texts = None if args.text is None else (args.text,)
+    clips = None if args.audio is None else (jaxdecept.Clip(args.audio, channel=args.channel),)
+    return jaxdecept.Corpus(texts=texts, clips=clips, source="the command line")
+
+
+def _units(args: argparse.Namespace, columns: Collection[str]) -> "jaxdecept.Corpus":
+    from jaxdecept.data.segmentation import UnitSettings, units_as_corpus
+
+    corpus = units_as_corpus(args.audio, args.textgrid, UnitSettings(**options.unit_settings(args)))
+    if "text" in columns and corpus.texts is None:
+        raise DataError(
+            "This model reads text. Add --textgrid, and name its tier of words with --tier or --words."
+        )
+    return corpus

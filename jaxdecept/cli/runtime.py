@@ -1,4 +1,10 @@
-"""Process-wide JAX settings. Only the command line sets these."""
+"""Process-wide settings. Only the command line sets these."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from jaxdecept.files import cache_dir
 
@@ -10,3 +16,32 @@ def configure_jax() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@contextmanager
+def stopping_on_sigterm() -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C, so that what has been computed is stored on the way out."""
+
+    def stop(number: int, _: object) -> None:
+        raise KeyboardInterrupt(number)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def quiet(*names: str) -> Iterator[None]:
+    """Show only the warnings of these loggers."""
+    for name in names:
+        logging.getLogger(name).setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        for name in names:
+            logging.getLogger(name).setLevel(logging.NOTSET)

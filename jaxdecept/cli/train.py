@@ -10,6 +10,7 @@ from jaxdecept.cli.runtime import configure_jax
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help=options.CONFIG_HELP)
     options.add_training_options(parser, demo=True)
+    parser.add_argument("--seeds", type=int, help="train this many runs, into --out/seed-0 and so on")
     hosts = parser.add_argument_group("several hosts")
     hosts.add_argument(
         "--distributed", action="store_true", help="find the other hosts, on TPUs or under Slurm"
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jaxdecept import devices
     from jaxdecept.classifiers.config import read_config
-    from jaxdecept.experiments.run import train
+    from jaxdecept.experiments.run import train, train_seeds
     from jaxdecept.experiments.run_folder import RunFolder
     from jaxdecept.reports.terminal import format_scores, format_training
 
@@ -34,7 +35,11 @@ def run(args: argparse.Namespace) -> None:
         devices.join_hosts(*hosts)
     if not devices.is_first_host():
         logging.getLogger("jaxdecept").setLevel(logging.ERROR)
-    train(config, corpus, args.out, **options.training_flags(args))
-    if devices.is_first_host():
-        results = RunFolder(args.out).read_metrics()
-        print(format_scores(results), format_training(results), f"The run is in {args.out}", sep="\n")
+    runs, flags = [args.out], options.training_flags(args)
+    if args.seeds is None:
+        train(config, corpus, args.out, **flags)
+    else:
+        runs = train_seeds(config, corpus, args.out, args.seeds, **flags)
+    for folder in runs if devices.is_first_host() else ():
+        results = RunFolder(folder).read_metrics()
+        print(format_scores(results), format_training(results), f"The run is in {folder}", sep="\n")

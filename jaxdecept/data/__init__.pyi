@@ -5,9 +5,11 @@ from .audio import clip_fingerprints as clip_fingerprints
 from .audio import read_clips as read_clips
 from .audio import to_samples as to_samples
 from .corpus import Corpus as Corpus
+from .corpus import Features as Features
 from .demo import synthetic_corpus as synthetic_corpus
 from .folds import CrossvalSettings as CrossvalSettings
 from .reading import read_corpus as read_corpus
+from .segmentation import segment as segment
 from .splits import Split as Split
 from .splits import SplitSettings as SplitSettings
 from .splits import split_corpus as split_corpus

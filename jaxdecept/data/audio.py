@@ -3,7 +3,7 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -18,6 +18,21 @@ from jaxdecept.data import decoding
 from jaxdecept.data.decoding import SAMPLE_RATE as SAMPLE_RATE
 from jaxdecept.data.decoding import to_samples as to_samples
 from jaxdecept.errors import DataError
+
+AUDIO_SUFFIXES = (
+    ".wav",
+    ".flac",
+    ".mp3",
+    ".ogg",
+    ".opus",
+    ".m4a",
+    ".mp4",
+    ".aif",
+    ".aiff",
+    ".aac",
+    ".webm",
+    ".mov",
+)
 
 _MAX_THREADS = 8
 _FILES_PER_JOB = 128
@@ -36,6 +51,7 @@ class Clip:
     path: Path
     start: float | None = None
     end: float | None = None
+    channel: int | None = None  # from 1; None mixes all
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, Path):
@@ -112,8 +128,8 @@ def _span(clip: Clip) -> tuple[int, int]:
 
 
 def _by_file(clips: Sequence[Clip], problems: Problems) -> list[list[int]]:
-    """The indices of each file's clips, leaving out those whose times are impossible."""
-    files: dict[str, list[int]] = {}
+    """The indices of the clips of each file and channel, leaving out those whose times are impossible."""
+    files: dict[tuple[str, int | None], list[int]] = {}
     for index, clip in enumerate(clips):
         start, end = clip.start or 0, clip.end
         if not 0 <= start < math.inf:
@@ -121,22 +137,24 @@ def _by_file(clips: Sequence[Clip], problems: Problems) -> list[list[int]]:
         elif end is not None and not start < end < math.inf:
             problems[index] = f"The end ({end:g} s) is not after the start ({start:g} s). Correct the times."
         else:
-            files.setdefault(str(clip.path), []).append(index)
+            files.setdefault((str(clip.path), clip.channel), []).append(index)
     return list(files.values())
 
 
-def _file_facts(clips: Sequence[Clip], find: Callable[[Path], Fact], problems: Problems) -> dict[int, Fact]:
+def _file_facts(
+    clips: Sequence[Clip], find: Callable[[Path, int | None], Fact], problems: Problems
+) -> dict[int, Fact]:
     facts: dict[int, Fact] = {}
     for indices in _by_file(clips, problems):
         try:
-            facts.update(dict.fromkeys(indices, find(clips[indices[0]].path)))
+            facts.update(dict.fromkeys(indices, find(clips[indices[0]].path, clips[indices[0]].channel)))
         except (OSError, ValueError) as error:
             problems.update(dict.fromkeys(indices, _explain(error)))
     return facts
 
 
-def _digest(path: Path) -> bytes:
-    digest = xxhash.xxh3_128()
+def _digest(path: Path, channel: int | None) -> bytes:
+    digest = xxhash.xxh3_128(b"" if channel is None else b"%d" % channel)
     with path.open("rb", buffering=0) as file:
         while block := file.read(1 << 16):
             digest.update(block)
@@ -170,12 +188,12 @@ def _read_files(clips: Sequence[Clip], files: list[list[int]], problems: Problem
 
 
 def _read_file(clips: Sequence[Clip], indices: list[int], problems: Problems) -> Iterator[Decoded]:
-    path = clips[indices[0]].path
-    plain = decoding.read_plain_wav(path)
+    path, channel = clips[indices[0]].path, clips[indices[0]].channel
+    plain = decoding.read_plain_wav(path) if channel is None else None
     spans = [(*_span(clips[index]), index) for index in indices]
     finish: Callable[[np.ndarray], np.ndarray]
     if plain is None:
-        cuts, finish = _cut_stream(path, spans), decoding.within_full_scale
+        cuts, finish = _cut_stream(decoding.stream(path, channel), spans), decoding.within_full_scale
     else:
         cuts = ((index, plain[first:last], len(plain)) for first, last, index in spans)
         finish = decoding.scaled
@@ -189,12 +207,14 @@ def _read_file(clips: Sequence[Clip], indices: list[int], problems: Problems) ->
             problems[index] = str(error)
 
 
-def _cut_stream(path: Path, spans: list[tuple[int, int, int]]) -> Iterator[tuple[int, np.ndarray, int]]:
+def _cut_stream(
+    blocks: Generator[np.ndarray, None, None], spans: list[tuple[int, int, int]]
+) -> Iterator[tuple[int, np.ndarray, int]]:
     """Each span's index and samples, and the samples decoded so far. Only open spans are held."""
     waiting = sorted(spans, reverse=True)
     pieces: dict[tuple[int, int, int], list[np.ndarray]] = {}
     position = 0
-    with closing(decoding.stream(path)) as blocks:
+    with closing(blocks):
         for block in blocks:
             begin, position = position, position + len(block)
             while waiting and waiting[-1][0] < position:

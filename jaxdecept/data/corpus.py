@@ -17,6 +17,23 @@ PARTS = ("train", "validation", "test")
 MAX_TEXT_CHARACTERS = 1_000_000
 
 
+class Features:
+    """Acoustic features made elsewhere: the names of F columns, and their values [N, F]."""
+
+    def __init__(self, names: Iterable[object], values: ArrayLike) -> None:
+        self.names, self.values = tuple(map(str, names)), np.ascontiguousarray(values, np.float32)
+        if self.values.shape[1:] != (len(set(self.names)),) or len(set(self.names)) != max(
+            len(self.names), 1
+        ):
+            raise DataError(
+                f"Features of shape {list(self.values.shape)} have {len(set(self.names))} distinct names. "
+                "Give a matrix with a row for each example, and each column a name of its own."
+            )
+
+    def take(self, rows: Sequence[int]) -> "Features":
+        return Features(self.names, self.values[list(rows)])
+
+
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Corpus:
     """Columns of equal length; a column that the data lacks is None.
@@ -29,6 +46,7 @@ class Corpus:
     ids: tuple[str, ...]
     texts: tuple[str, ...] | None
     clips: tuple[Clip, ...] | None
+    features: Features | None  # models of acoustic statistics read these in place of clips
     labels: np.ndarray | None  # int32, 1 for deceptive
     speakers: tuple[str, ...] | None  # "" where unknown
     splits: tuple[str, ...] | None
@@ -43,6 +61,7 @@ class Corpus:
         ids: Iterable[object] | None = None,
         texts: Iterable[str] | None = None,
         clips: Iterable[Clip | Path | str] | None = None,
+        features: Features | None = None,
         labels: ArrayLike | None = None,
         speakers: Iterable[object] | None = None,
         splits: Iterable[str] | None = None,
@@ -64,12 +83,15 @@ class Corpus:
             "row_numbers": None if row_numbers is None else tuple(row_numbers),
         }
         extras = {name: _strings(values) for name, values in (metadata or {}).items()}
-        count = _common_length([*columns.items(), *extras.items()], source)
+        count = _common_length(
+            [*columns.items(), *extras.items(), ("features", features and features.values)], source
+        )
         columns["ids"] = columns["ids"] or _strings(range(1, count + 1))
         columns["row_numbers"] = columns["row_numbers"] or tuple(range(1, count + 1))
-        vars(self).update(columns, metadata=extras, source=source)
+        vars(self).update(columns, features=features, metadata=extras, source=source)
         vars(self).update(texts=self._clean_texts(), labels=self._clean_labels())
         self._check_ids_and_splits()
+        self._check_features()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -85,6 +107,8 @@ class Corpus:
         def pick(column: Any) -> Any:
             if isinstance(column, Mapping):
                 return {name: pick(values) for name, values in column.items()}
+            if isinstance(column, Features):
+                return column.take(rows)
             if isinstance(column, tuple):
                 return tuple(column[row] for row in rows)
             return column[rows] if isinstance(column, np.ndarray) else column
@@ -93,7 +117,7 @@ class Corpus:
 
     def require(self, *columns: str, purpose: str) -> None:
         """Refuse unless the corpus has these of "text", "audio" and "label"."""
-        held = {"text": self.texts, "audio": self.clips, "label": self.labels}
+        held = {"text": self.texts, "audio": self.features or self.clips, "label": self.labels}
         if missing := [name for name in columns if held[name] is None]:
             names = " and no ".join(f"'{name}'" for name in missing)
             options = " ".join(f"--column {name}=NAME" for name in missing)
@@ -102,6 +126,13 @@ class Corpus:
                 f"{self.source} has no {names} column, which {purpose} needs. "
                 f"Add what is missing or, if it has another name, pass {options}.{others}"
             )
+
+    def recordings(self, purpose: str) -> tuple[Clip, ...]:
+        """The clips, for work in which a table of features cannot stand for them."""
+        self.require("audio", purpose=purpose)
+        if self.clips is None:
+            raise DataError(f"{self.source} has a table of features, but {purpose} needs the recordings.")
+        return self.clips
 
     def where(self, index: int) -> str:
         """The source and row of an example, for a message."""
@@ -112,6 +143,9 @@ class Corpus:
 
         None where the corpus lacks the column.
         """
+        if column == "audio" and self.features:
+            by_name = np.argsort(self.features.names)
+            return [xxhash.xxh3_128_hexdigest(row[by_name].tobytes()) for row in self.features.values]
         if column == "audio" and self.clips:
             return clip_fingerprints(self.clips)
         if column != "audio" and self.texts:
@@ -168,6 +202,13 @@ class Corpus:
         for index, part in enumerate(self.splits or ()):
             if part not in PARTS:
                 self._refuse(index, f"the split is '{part}'. Use train, validation or test.")
+
+    def _check_features(self) -> None:
+        if self.features and len(bad := np.argwhere(~np.isfinite(self.features.values))):
+            name = self.features.names[bad[0][1]]
+            self._refuse(
+                bad[0][0], f"the feature '{name}' is no finite number. Correct it, or remove the row."
+            )
 
     def _refuse(self, index: int, problem: str) -> NoReturn:
         raise DataError(f"{self.where(index)}: {problem}")

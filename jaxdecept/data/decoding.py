@@ -24,6 +24,7 @@ _PLAIN_WAV = struct.pack("<8sIHHIIHH4s", b"WAVEfmt ", 16, 1, 1, SAMPLE_RATE, 2 *
 
 class _Recording(NamedTuple):
     rate: int
+    channels: int
     seconds: float | None  # None where the header does not say
     blocks: Iterator[np.ndarray]  # each [frames, channels]
 
@@ -76,24 +77,24 @@ def scaled(integers: np.ndarray) -> np.ndarray:
     return samples
 
 
-def stream(path: Path) -> Generator[np.ndarray, None, None]:
-    """A file's samples in blocks, not yet clipped.
+def stream(path: Path, channel: int | None = None) -> Generator[np.ndarray, None, None]:
+    """The samples of a file, or of one channel from 1, in blocks, not yet clipped.
 
     Always from the start: after a seek, lossy decoders and the resampler give slightly other samples.
     """
-    with _open(path) as recording:
+    with _open(path, channel) as recording:
+        blocks = (_mono(block if channel is None else block[:, channel - 1]) for block in recording.blocks)
         if recording.rate == SAMPLE_RATE:
-            yield from map(_mono, recording.blocks)
+            yield from blocks
             return
         resampler = _resampler(recording.rate)
-        for block in recording.blocks:
-            yield resampler.resample_chunk(_mono(block))
+        yield from map(resampler.resample_chunk, blocks)
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
-def count_samples(path: Path) -> int:
+def count_samples(path: Path, channel: int | None = None) -> int:
     """A file's length at 16 kHz, from its header where that gives one."""
-    with _open(path) as (rate, seconds, blocks):
+    with _open(path, channel) as (rate, _, seconds, blocks):
         return round(SAMPLE_RATE * (sum(map(len, blocks)) / rate if seconds is None else seconds))
 
 
@@ -112,7 +113,7 @@ def _resampler(rate: float) -> Any:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[_Recording]:
+def _open(path: Path, channel: int | None) -> Iterator[_Recording]:
     import soundfile
 
     try:
@@ -123,6 +124,10 @@ def _open(path: Path) -> Iterator[_Recording]:
     with opened as recording:
         if (recording.seconds or 0) > MAX_RECORDING_HOURS * 3600:
             raise DataError(f"The recording is longer than {MAX_RECORDING_HOURS} hours. Cut it into parts.")
+        if channel is not None and not 1 <= channel <= recording.channels:
+            raise DataError(
+                f"There is no channel {channel}. Count from 1: the file has {recording.channels}."
+            )
         yield recording
 
 
@@ -141,7 +146,9 @@ def _with_soundfile(file: Any) -> Iterator[_Recording]:
     known = file.frames < 1 << 62  # libsndfile gives its largest count for an unknown length
     try:
         with file:
-            yield _Recording(file.samplerate, file.frames / file.samplerate if known else None, blocks())
+            yield _Recording(
+                file.samplerate, file.channels, file.frames / file.samplerate if known else None, blocks()
+            )
     except soundfile.SoundFileError as error:
         raise _undecodable(str(error)) from error
 
@@ -163,7 +170,7 @@ def _with_pyav(path: Path) -> Iterator[_Recording]:
             if track is None or track.codec_context is None or not track.rate:
                 raise _undecodable("it has no sound track")
             seconds = float(track.duration * track.time_base) if track.duration else None
-            yield _Recording(track.rate, seconds, blocks(container, track))
+            yield _Recording(track.rate, track.channels, seconds, blocks(container, track))
     except av.FFmpegError as error:
         raise _undecodable(str(error.strerror)) from error
 

@@ -4,6 +4,7 @@ Each modality shows its cue in only some rows, independently of the other. So ei
 79%, and a model that uses both about 91%.
 """
 
+import functools
 import wave
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,13 +84,8 @@ def synthetic_corpus(folder: str | Path, *, rows: int, seed: int, durations: Arr
 
 def demo_manifest() -> Path:
     """The manifest of the demo corpus, which is made on first use and kept in the cache."""
-    import filelock
-
-    folder = files.cache_dir("demo") / _DEMO_FOLDER
-    with filelock.FileLock(folder.with_suffix(".lock")):
-        if not (folder / MANIFEST).exists():
-            synthetic_corpus(folder, rows=DEMO_ROWS, seed=0)
-    return folder / MANIFEST
+    make = functools.partial(synthetic_corpus, rows=DEMO_ROWS, seed=0)
+    return files.cached_folder(f"demo/{_DEMO_FOLDER}", make) / MANIFEST
 
 
 def _lengths(

@@ -1,6 +1,7 @@
 """From the ways in which people write labels to 1 for deceptive and 0 for truthful."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from jaxdecept.errors import DataError
 
 _DECEPTIVE = ("deceptive", "deception", "lie", "lies", "lying", "d")
 _TRUTHFUL = ("truthful", "truth", "honest", "t")
+CLASS_NAMES = {*_DECEPTIVE, *_TRUTHFUL}
 _YES, _NO = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
 
 # Column names that say what "true" means. A bare "truth" does not: it may be the ground truth.
@@ -16,14 +18,19 @@ LABEL_FOR_YES = dict.fromkeys(("deceptive", "is_deceptive", "deception", "lie", 
 LABEL_FOR_YES |= dict.fromkeys(("truthful", "is_truthful", "is_true", "is_truth", "honest", "is_honest"), 0)
 
 
-def parse_labels(table: Table, column: int, deceptive: str | None) -> np.ndarray:
-    """The labels of a column. `deceptive` names the deceptive value, or several with commas between."""
+def parse_labels(
+    table: Table, column: int, deceptive: str | None, *, also: Mapping[str, int] | None = None
+) -> np.ndarray:
+    """The labels of a column. `deceptive` names the deceptive value, or several with commas between.
+
+    `also` has the meanings of further values, in lower case.
+    """
     name, cells = table.names[column], table.columns[column]
     values = {cell: _plain(cell) for cell in dict.fromkeys(cells)}
     distinct = list(dict.fromkeys(values.values()))
     found = ", ".join(f"'{value[:30]}'" for value in distinct[:8]) + (", ..." if len(distinct) > 8 else "")
     if deceptive is None:
-        meanings = _meanings(name_key(name), distinct)
+        meanings = {**_meanings(name_key(name), distinct), **(also or {})}
     else:
         chosen = {_plain(deceptive)} & set(distinct) or set(map(_plain, deceptive.split(",")))
         if len(distinct) > 1 and chosen.isdisjoint(distinct):

@@ -1,22 +1,23 @@
 """From a table's columns to a corpus."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from jaxdecept.data.audio import Clip
-from jaxdecept.data.corpus import Corpus
+from jaxdecept.data.corpus import PARTS, Corpus, Features
 from jaxdecept.data.labels import LABEL_FOR_YES, parse_labels
-from jaxdecept.data.tables import Table, name_key, tidy
+from jaxdecept.data.tables import Table, name_key, read_table, tidy
 from jaxdecept.errors import DataError
 from jaxdecept.settings import suggest
 
-COLUMNS = ("id", "text", "audio", "start", "end", "label", "speaker", "split", "fold")
+COLUMNS = ("id", "text", "audio", "start", "end", "audio_channel", "label", "speaker", "split", "fold")
 
 _NEVER_BLANK = ("id", "audio", "label", "split", "fold")
-_PART_NAMES = {"training": "train", "testing": "test"}
-_PART_NAMES |= dict.fromkeys(("dev", "devel", "development", "val", "valid"), "validation")
+PART_NAMES = {part: part for part in PARTS} | {"training": "train", "testing": "test"}
+PART_NAMES |= dict.fromkeys(("dev", "devel", "development", "val", "valid"), "validation")
 _CLEANERS: dict[str, Callable[[str], str]] = {"text": str, "id": str.strip, "audio": str.strip}
 _MAX_PATH = 4096
 _THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -24,9 +25,16 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.' ])\d{3})+(?!\1)[.,]\d+")  # 1,200.2
 
 
 def corpus_from_table(
-    table: Table, folder: Path, columns: Mapping[str, str], deceptive: str | None
+    table: Table,
+    folder: Path,
+    columns: Mapping[str, str],
+    deceptive: str | None,
+    features: Features | None = None,
 ) -> Corpus:
-    """`columns` maps our names to the table's, and audio paths are relative to `folder`."""
+    """`columns` maps our names to the table's, and audio paths are relative to `folder`.
+
+    `features` take the place of the recordings.
+    """
     if not table.row_numbers:
         raise DataError(f"{table.source} has no rows. It needs a header, then one row for each example.")
     at = _locate(table, columns)
@@ -35,7 +43,7 @@ def corpus_from_table(
         column = list(map(_CLEANERS.get(name, tidy), table.columns[position]))
         if name == "text" or any(column):  # A column left wholly blank is no column.
             cells[name] = column
-    if "text" not in cells and "audio" not in cells:
+    if "text" not in cells and "audio" not in cells and not features:
         raise DataError(
             f"{table.source} has no 'text' column and no 'audio' column with anything in it. Its header is: "
             f"{', '.join(table.names)[:300]}. Name one with --column text=NAME or --column audio=NAME."
@@ -47,10 +55,11 @@ def corpus_from_table(
     return Corpus(
         ids=cells.get("id"),
         texts=cells.get("text"),
-        clips=_clips(table, cells, folder) if "audio" in cells else None,
-        labels=parse_labels(table, at["label"], deceptive) if "label" in cells else None,
-        speakers=cells.get("speaker"),
-        splits=[_PART_NAMES.get(part, part) for part in parts] or None,
+        clips=_clips(table, cells, folder) if "audio" in cells and not features else None,
+        features=features,
+        labels=parse_labels(table, at["label"], deceptive or table.deceptive) if "label" in cells else None,
+        speakers=cells.get("speaker", [""] * len(table.row_numbers) if table.hides_speakers else None),
+        splits=[PART_NAMES.get(part, part) for part in parts] or None,
         folds=cells.get("fold"),
         metadata={
             name.strip(): [cell.strip() for cell in table.columns[position]]
@@ -60,6 +69,19 @@ def corpus_from_table(
         source=table.source,
         row_numbers=table.row_numbers,
     )
+
+
+def with_speakers(corpus: Corpus, path: Path) -> Corpus:
+    """The corpus with the speakers that a table of `id, speaker` gives its rows."""
+    table = read_table(path, ("id", "speaker"))
+    ids, speakers = table.column("id"), table.column("speaker")
+    known = dict(zip(map(str.strip, ids), map(tidy, speakers), strict=False))
+    if unnamed := [name for name in corpus.ids if name not in known]:
+        raise DataError(
+            f"{path} gives no speaker for {len(unnamed)} ids of {corpus.source}, such as '{unnamed[0]}'. "
+            "It needs the columns id and speaker, and a row for each example."
+        )
+    return dataclasses.replace(corpus, speakers=tuple(known[name] for name in corpus.ids))
 
 
 def _locate(table: Table, columns: Mapping[str, str]) -> dict[str, int]:
@@ -95,13 +117,19 @@ def _clips(table: Table, cells: Mapping[str, Sequence[str]], folder: Path) -> li
             )
         paths[cell] = folder / cell.replace("\\", "/")
     blank = [""] * len(table.row_numbers)
-    starts, ends = (_seconds(table, name, cells.get(name, blank)) for name in ("start", "end"))
-    return [
-        Clip(paths[cell], start, end) for cell, start, end in zip(cells["audio"], starts, ends, strict=True)
-    ]
+    starts, ends = (read_seconds(table, name, cells.get(name, blank)) for name in ("start", "end"))
+    channels = []
+    for index, cell in enumerate(cells.get("audio_channel", blank)):
+        if not (number := re.fullmatch(r"(?:([1-9]\d?)(?:[.,]0+)?)?", cell)):
+            table.refuse(
+                index,
+                f"the audio_channel is '{cell[:30]}'. Write 1 for the left or first one, 2 for the next.",
+            )
+        channels.append(int(number[1]) if cell else None)
+    return list(map(Clip, map(paths.__getitem__, cells["audio"]), starts, ends, channels))
 
 
-def _seconds(table: Table, name: str, cells: Sequence[str]) -> list[float | None]:
+def read_seconds(table: Table, name: str, cells: Sequence[str]) -> list[float | None]:
     """Times with a decimal point or a decimal comma; None where a cell is blank."""
     unclear = [index for index, cell in enumerate(cells) if _THOUSANDS_OR_DECIMAL.fullmatch(cell)]
     unsettled = len(unclear) == sum("," in cell for cell in cells)

@@ -58,6 +58,12 @@ def split_corpus(corpus: Corpus, settings: SplitSettings, seed: int, *, with_tes
     corpus.require("label", purpose="training")
     labels = np.asarray(corpus.labels)
     _require_both_classes(corpus, labels, "the data")
+    if settings.by == "speaker" and corpus.speakers and not any(corpus.speakers) and not corpus.splits:
+        raise DataError(
+            f"{corpus.source} has recurring speakers but names none, so a split would leak them. "
+            "Give --speakers a table of id and speaker, or set split.by=random for a score that may "
+            "reflect who is speaking."
+        )
     rng = np.random.default_rng(seed)
     notes: list[str] = []
     texts = groups.text_keys(corpus.texts or ())

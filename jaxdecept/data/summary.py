@@ -31,8 +31,9 @@ def describe(corpus: Corpus) -> dict[str, Any]:
         "deceptive": deceptive,
         "truthful": truthful,
         "speakers": len(set(corpus.speakers or ()) - {""}),
-        "words": _spread(np.array([len(text.split()) for text in corpus.texts or ()])),
-        "seconds": _spread(seconds[~np.isnan(seconds)]),
+        "words": spread(np.array([len(text.split()) for text in corpus.texts or ()])),
+        "seconds": spread(seconds[~np.isnan(seconds)]),
+        "features": len(corpus.features.names) if corpus.features else None,
         "splits": _counts(corpus.splits),
         "folds": _counts(corpus.folds),
         "metadata": list(corpus.metadata),
@@ -40,13 +41,14 @@ def describe(corpus: Corpus) -> dict[str, Any]:
     }
 
 
-def _spread(values: np.ndarray) -> dict[str, float] | None:
+def spread(values: np.ndarray) -> dict[str, float] | None:
     if not len(values):
         return None
     measures: dict[str, Any] = {
         "min": np.min,
         "median": np.median,
         "mean": np.mean,
+        "deviation": np.std,
         "max": np.max,
         "total": np.sum,
     }
@@ -95,7 +97,7 @@ def _label_problems(corpus: Corpus) -> Iterator[str]:
         return
     if len(classes := np.unique(corpus.labels)) == 1:
         yield f"There is one class only: every row is {CLASSES[classes[0]]}. Training needs both."
-    elif corpus.speakers:
+    elif corpus.speakers and any(corpus.speakers):
         pairs = set(zip(corpus.speakers, corpus.labels.tolist(), strict=True))
         speakers = len(set(corpus.speakers))
         if 2 * (mixed := len(pairs) - speakers) < speakers < len(corpus):

@@ -5,23 +5,27 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path, PurePosixPath
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn, Self
 
 from jaxdecept.data.writing import unguard
 from jaxdecept.errors import DataError
 
 MAX_TABLE_BYTES = 1 << 30
 FORMATS = "CSV, TSV, JSON Lines or Parquet"
+PARQUET, JSON = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *JSON, *PARQUET)
+HEADER_WITHIN = 20  # lines
 
 # Offered other single-byte code pages too, detectors misread small Windows-1252 files.
 _ENCODINGS: tuple[str, ...] = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _ENCODINGS += ("gb18030", "cp932", "cp949")
 _DELIMITERS = "\t;,|"  # in order of preference: names hold commas more often than semicolons
-_HEADER_WITHIN = 20  # lines
+_SAVE_AS_TABLE = f"Save the table as {FORMATS}, in UTF-8."
 _ONE_COLUMN = "\x1f"  # a delimiter that no text holds
 
 
@@ -34,6 +38,26 @@ class Table:
     columns: Sequence[Sequence[str]]
     row_numbers: Sequence[int]
     comma_separated: bool = False
+    deceptive: str | None = None  # what a known corpus calls its deceptive labels
+    hides_speakers: bool = False  # whether speakers are known to recur, though no column names them
+
+    @classmethod
+    def of(
+        cls,
+        source: str,
+        records: Sequence[Mapping[str, Any]],
+        numbers: Sequence[int] | None = None,
+        **facts: Any,
+    ) -> Self:
+        """From a mapping for each row."""
+        names = list(dict.fromkeys(name for record in records for name in record))
+        columns = [[as_cell(record.get(name)) for record in records] for name in names]
+        return cls(source, names, columns, numbers or range(1, len(records) + 1), **facts)
+
+    def column(self, name: str) -> Sequence[str]:
+        """Empty if there is none of that name."""
+        keys = list(map(name_key, self.names))
+        return self.columns[keys.index(name_key(name))] if name_key(name) in keys else ()
 
     def refuse(self, index: int, problem: str) -> NoReturn:
         raise DataError(f"{self.source}, row {self.row_numbers[index]}: {problem}")
@@ -41,28 +65,41 @@ class Table:
 
 def read_table(path: Path, expected: Collection[str]) -> Table:
     """Read a table whose header is the row with most of the `expected` names."""
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise DataError(
-            f"{path} is larger than {MAX_TABLE_BYTES >> 30} GB. Divide it into several manifests."
-        )
-    suffix = path.suffix.lower()
-    if suffix in (".parquet", ".pq"):
-        return _read_parquet(path)
-    text = decode(path.read_bytes(), str(path))
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        return _read_json_lines(text, str(path))
+    if path.suffix.lower() in PARQUET:
+        return _read_parquet(_within_limit(path))
+    return parse_table(read_text(path), path, expected)
+
+
+def parse_table(text: str, path: Path, expected: Collection[str]) -> Table:
+    if path.suffix.lower() in JSON:
+        numbered = dict(_json_records(text, str(path)))
+        return Table.of(str(path), list(numbered.values()), list(numbered))
     return _read_delimited(text, str(path), {name_key(name) for name in expected})
 
 
-def decode(data: bytes, source: str) -> str:
-    """Text from bytes, with every line end as a line feed."""
+def read_text(path: Path, *, mend: str = _SAVE_AS_TABLE) -> str:
+    return decode(_within_limit(path).read_bytes(), str(path), mend=mend)
+
+
+def _within_limit(path: Path) -> Path:
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise DataError(f"{path} is larger than {MAX_TABLE_BYTES >> 30} GB. Divide it into several files.")
+    return path
+
+
+def detect_encoding(data: bytes, source: str, *, mend: str = _SAVE_AS_TABLE) -> str:
     import chardet
 
     encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
     if encoding is None:
-        raise DataError(f"{source} is not a text file. Save the table as {FORMATS}, in UTF-8.")
+        raise DataError(f"{source} is not a text file. {mend}")
+    return encoding
+
+
+def decode(data: bytes, source: str, *, mend: str = _SAVE_AS_TABLE) -> str:
+    """Text from bytes, with every line end as a line feed."""
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding).read()
+        return io.TextIOWrapper(io.BytesIO(data), detect_encoding(data, source, mend=mend)).read()
     except UnicodeError as error:
         raise DataError(f"{source} is damaged or mixes encodings ({error}). Save it as UTF-8.") from error
 
@@ -75,11 +112,6 @@ def tidy(cell: str) -> str:
 def name_key(name: str) -> str:
     """A column's name without the differences that people do not mean."""
     return re.sub(r"[\s_\-\ufeff]+", "_", tidy(name).casefold()).strip("_")
-
-
-def is_clutter(name: str) -> bool:
-    """Whether a path within an archive or a folder is one that macOS adds."""
-    return any(part.startswith(".") or part == "__MACOSX" for part in PurePosixPath(name).parts)
 
 
 def _read_delimited(text: str, source: str, expected: set[str]) -> Table:
@@ -115,15 +147,20 @@ def _is_filler(cells: list[str], header: list[str]) -> bool:
 def _find_header(lines: Sequence[str], expected: set[str]) -> tuple[int, str]:
     """The header's index and its delimiter. Only it is sniffed: texts are full of commas and quotes."""
     best, found = -1, (0, _ONE_COLUMN)
-    for index, line in islice(((at, line) for at, line in enumerate(lines) if line.strip()), _HEADER_WITHIN):
+    for index, line in islice(((at, line) for at, line in enumerate(lines) if line.strip()), HEADER_WITHIN):
         sample = line[:2000].rstrip("\n")
         if sum(name in name_key(sample) for name in expected) <= best:
             continue
-        delimiter = _sniff(sample)
-        cells = next(csv.reader([sample], delimiter=delimiter, skipinitialspace=True), [])
+        delimiter, cells = split_line(sample)
         if (known := len(expected.intersection(map(name_key, cells)))) > best:
             best, found = known, (index, delimiter)
     return found
+
+
+def split_line(line: str) -> tuple[str, list[str]]:
+    """A header's delimiter, and its cells."""
+    delimiter = _sniff(line[:2000].rstrip("\n"))
+    return delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
 def _sniff(header: str) -> str:
@@ -152,13 +189,6 @@ def _parse(lines: Sequence[str], delimiter: str, source: str, top: int) -> list[
     return literal if every_line_is_a_row and len(literal) != len(records) else records
 
 
-def _read_json_lines(text: str, source: str) -> Table:
-    numbered = dict(_json_records(text, source))
-    names = list(dict.fromkeys(name for record in numbered.values() for name in record))
-    columns = [[_cell(record.get(name)) for record in numbered.values()] for name in names]
-    return Table(source, names, columns, list(numbered))
-
-
 def _json_records(text: str, source: str) -> Iterator[tuple[int, dict[str, object]]]:
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
     mend = 'Write one object on each line, such as {"text": "I was at home", "label": "truthful"}.'
@@ -175,20 +205,26 @@ def _json_records(text: str, source: str) -> Iterator[tuple[int, dict[str, objec
         yield number, record
 
 
-def _read_parquet(path: Path) -> Table:
+@contextmanager
+def opened_parquet(path: Path) -> Iterator[Any]:
     import pyarrow
     import pyarrow.parquet
 
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
-            table = file.read()
+            yield file
     except (pyarrow.ArrowException, OSError) as error:
         raise DataError(f"{path} cannot be read as Parquet ({error}). Export it again.") from error
-    columns = [[_cell(value) for value in column.to_pylist()] for column in table.columns]
+
+
+def _read_parquet(path: Path) -> Table:
+    with opened_parquet(path) as file:
+        table = file.read()
+    columns = [[as_cell(value) for value in column.to_pylist()] for column in table.columns]
     return Table(str(path), table.column_names, columns, range(1, table.num_rows + 1))
 
 
-def _cell(value: object) -> str:
+def as_cell(value: object) -> str:
     if value is None or value != value:  # pandas writes NaN for a missing value
         return ""
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

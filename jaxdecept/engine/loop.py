@@ -3,7 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -19,8 +20,9 @@ from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.grouping import deal, even_out, into_batches
 from jaxdecept.engine.packing import Packer
 from jaxdecept.engine.predict import Predictor, probabilities
+from jaxdecept.engine.rates import take_rates
 from jaxdecept.engine.settings import TrainSettings
-from jaxdecept.engine.step import Fixed, Moment, Objective, State, make_optimizer, make_step
+from jaxdecept.engine.step import Fixed, Moment, Objective, Recipe, State, compiled_step, fresh_optimizer
 from jaxdecept.engine.weights import Weights, nested
 from jaxdecept.errors import TrainingError
 
@@ -57,30 +59,33 @@ class Trainer:
         self.batch_size = min(settings.batch_size, len(train))
         self.steps_per_epoch = math.ceil(len(train) / self.batch_size)
         self.packer = Packer(train, max(self.batch_size / (devices.count * settings.accumulate), 1))
-        self._update = devices.spread(make_step(predictor.module, settings, pretrained), donate=True)
+        module, dropout_rates = take_rates(predictor.module)
+        recipe = Recipe(settings.optimizer, settings.clip_norm, settings.weight_decay, settings.l2 > 0)
+        self._update = compiled_step(module, recipe, frozenset(pretrained), devices)
 
         params = {p: x for p, x in weights.items() if p.startswith("params/") and p not in frozen}
         statistics = {p: x for p, x in weights.items() if p.startswith("batch_stats/")}
         self.constants = {p: x for p, x in weights.items() if p not in params and p not in statistics}
         self.class_weights = _class_weights(train.labels, settings)
-        objective = Objective(
-            self.class_weights, np.float32(settings.auxiliary_weight), np.float32(settings.l2 / len(train))
-        )
+        shares = np.float32(settings.auxiliary_weight), np.float32(settings.l2 / len(train))
+        objective = Objective(self.class_weights, *shares, dropout_rates)
         self.fixed = devices.replicate(Fixed(self.constants, objective, np.uint32(seed)))
 
-        state = State(params, statistics, jax.device_get(jax.jit(make_optimizer(settings).init)(params)))
+        state = State(params, statistics, fresh_optimizer(recipe, params))
         self.best, self.progress = params | statistics, schedule.Progress()
         if checkpoints and checkpoints.step is not None:
             (state, self.best), self.progress = checkpoints.restore((state, self.best))
-            log.info("Resuming from step %d", self.progress.step)
         self.state, self._plateau = devices.replicate(state), 1.0
 
-    def run(self) -> Weights:
-        """Train to the end, and give the weights of the epoch that is kept."""
-        while not schedule.is_done(self.settings, self.progress.history):
-            self.train_epoch()
-            self._close_epoch()
-            self._save_if_due(force=len(self.progress.history) == 1)
+    def run(self, watch: Callable[[schedule.Epoch], None] | None = None) -> Weights:
+        """Train to the end, and give the weights of the epoch that is kept. `watch` sees each epoch."""
+        with self.checkpoints.before_signals() if self.checkpoints else nullcontext():
+            while not schedule.is_done(self.settings, self.progress.history):
+                self.train_epoch()
+                self._close_epoch()
+                self._save_if_due(force=len(self.progress.history) == 1)
+                if watch:
+                    watch(self.progress.history[-1])
         return self.constants | self.best
 
     def epoch_rows(self, epoch: int) -> np.ndarray:
@@ -125,7 +130,8 @@ class Trainer:
                 losses[-1].block_until_ready()  # stay one step ahead of the device, and no more
             losses.append(loss)
             at_end = progress.step % self.steps_per_epoch == 0
-            if at_end or progress.step % _STEPS_BETWEEN_CHECKS == 0:
+            is_urgent = self.checkpoints and self.checkpoints.is_urgent
+            if at_end or is_urgent or progress.step % _STEPS_BETWEEN_CHECKS == 0:
                 for value in jax.device_get(losses):
                     progress.loss_sum += float(value)
                 losses.clear()
@@ -161,8 +167,10 @@ class Trainer:
         return {"validation_loss": loss} | {f"validation_{m}": scores[m] for m in ("accuracy", "uar", "f1")}
 
     def _save_if_due(self, *, force: bool = False) -> None:
-        if self.checkpoints and (force or self.checkpoints.is_due()):
-            self.checkpoints.save((self._on_host(self.state), self.best), self.progress)
+        if self.checkpoints:
+            self.checkpoints.save_if_due(
+                lambda: (self._on_host(self.state), self.best), self.progress, force=force
+            )
 
     def _on_host(self, tree: Any) -> Any:
         """Checked host arrays, which hold only until the next step."""

@@ -1,8 +1,10 @@
 """Logits for any number of rows, in packed batches."""
 
+import functools
 import math
 import operator
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -10,10 +12,11 @@ import jax
 import numpy as np
 
 from jaxdecept.batch import Batch
-from jaxdecept.devices import AXIS, Devices, on_accelerator
+from jaxdecept.devices import AXIS, KEPT_PROGRAMS, Devices, on_accelerator
 from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.grouping import deal, even_out, into_batches
 from jaxdecept.engine.packing import Packer, round_up
+from jaxdecept.engine.rates import take_rates
 from jaxdecept.engine.weights import flat
 from jaxdecept.nn.lstm import PROJECTIONS
 
@@ -33,25 +36,29 @@ def _vocabulary_size(variables: Any) -> int:
     return sum(len(x) for path, x in flat(variables).items() if path.endswith("/embedding"))
 
 
+@functools.lru_cache(KEPT_PROGRAMS)
+def _compiled(module: nn.Module, devices: Devices) -> tuple[Callable[..., Any], ...]:
+    def forward(variables: Any, _: None, batch: Batch) -> jax.Array:
+        logits: Any = module.apply(variables, batch)
+        heads = jax.numpy.stack([head for head in logits if head is not None], axis=1)
+        return jax.lax.all_gather(heads, AXIS)
+
+    def project(variables: Any, _: None, batch: Batch) -> Any:
+        return module.apply(variables, batch, mutable=[PROJECTIONS])[1]
+
+    # XLA's other library of matrix products is faster on thousands of rows, and slower on few.
+    wide = devices.spread(forward, xla_cpu_experimental_ynn_fusion_type="")
+    return devices.spread(project), devices.spread(forward), wide
+
+
 class Predictor:
     """Holds the compiled forward pass of a module, which runs best on at least `lanes` lanes."""
 
     def __init__(self, module: nn.Module, devices: Devices, *, lanes: int = 1) -> None:
-        def forward(variables: Any, _: None, batch: Batch) -> jax.Array:
-            logits: Any = module.apply(variables, batch)
-            heads = jax.numpy.stack([head for head in logits if head is not None], axis=1)
-            return jax.lax.all_gather(heads, AXIS)
-
-        def project(variables: Any, _: None, batch: Batch) -> Any:
-            return module.apply(variables, batch, mutable=[PROJECTIONS])[1]
-
         self.module, self.devices = module, devices
         self._lanes = lanes
         self._projected: tuple[list[Any], Any] | None = None
-        self._project = devices.spread(project)
-        self._forward = devices.spread(forward)
-        # XLA's other library of matrix products is faster on thousands of rows, and slower on few.
-        self._forward_wide = devices.spread(forward, xla_cpu_experimental_ynn_fusion_type="")
+        self._project, self._forward, self._forward_wide = _compiled(take_rates(module)[0], devices)
 
     def logits(self, variables: Any, examples: Examples) -> np.ndarray:
         """[N, heads, 2] in the order of `examples`, under variables that `devices` has replicated."""

@@ -1,16 +1,18 @@
 """One update, as one device sees it."""
 
+import functools
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from jaxdecept.batch import Batch, Logits
-from jaxdecept.devices import AXIS
-from jaxdecept.engine.settings import TrainSettings
+from jaxdecept.devices import AXIS, KEPT_PROGRAMS, Devices
+from jaxdecept.engine.rates import with_rates
 from jaxdecept.engine.weights import Weights, flat, nested
 
 
@@ -28,6 +30,16 @@ class Objective(NamedTuple):
     class_weights: Any  # [2]
     auxiliary_weight: Any
     l2: Any  # per training row
+    dropout_rates: Any  # from `take_rates`
+
+
+class Recipe(NamedTuple):
+    """The settings that are compiled into the step."""
+
+    optimizer: str
+    clip_norm: float = 0.0
+    weight_decay: float = 0.0
+    has_l2: bool = False
 
 
 class Moment(NamedTuple):
@@ -55,14 +67,27 @@ def summed_loss(logits: Logits, batch: Batch, objective: Objective) -> jax.Array
     return jnp.where(batch.real, losses * objective.class_weights[batch.labels], 0).sum()
 
 
-def make_optimizer(settings: TrainSettings) -> optax.GradientTransformation:
+def make_optimizer(recipe: Recipe) -> optax.GradientTransformation:
     """The direction of an update. The step scales it by the learning rates."""
-    stages = [optax.clip_by_global_norm(settings.clip_norm)] if settings.clip_norm else []
-    if settings.optimizer == "adam":
+    stages = [optax.clip_by_global_norm(recipe.clip_norm)] if recipe.clip_norm else []
+    if recipe.optimizer == "adam":
         stages.append(optax.scale_by_adam())
-    if settings.weight_decay:
-        stages.append(optax.add_decayed_weights(settings.weight_decay, mask=_matrices))
+    if recipe.weight_decay:
+        stages.append(optax.add_decayed_weights(recipe.weight_decay, mask=_matrices))
     return optax.chain(*stages, optax.identity())
+
+
+def fresh_optimizer(recipe: Recipe, params: Any) -> optax.OptState:
+    """The optimizer's first state, as host arrays. Every stage starts from zeros."""
+    shapes = jax.eval_shape(make_optimizer(recipe).init, params)
+    return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+
+
+@functools.lru_cache(KEPT_PROGRAMS)
+def compiled_step(
+    module: nn.Module, recipe: Recipe, pretrained: frozenset[str], devices: Devices
+) -> Callable[..., tuple[State, jax.Array]]:
+    return devices.spread(make_step(module, recipe, pretrained), donate=True)
 
 
 def _matrices(params: Any) -> dict[str, bool]:
@@ -71,14 +96,14 @@ def _matrices(params: Any) -> dict[str, bool]:
 
 
 def make_step(
-    module: nn.Module, settings: TrainSettings, pretrained: Collection[str] = ()
+    module: nn.Module, recipe: Recipe, pretrained: Collection[str] = ()
 ) -> Callable[[State, tuple[Fixed, Moment], Batch], tuple[State, jax.Array]]:
     """A function for `Devices.spread` that gives the new state and the batch's summed loss.
 
-    Its batch has a leading axis of parts, whose gradients add up. `pretrained` lists the paths
-    that learn at the encoder's rate.
+    `module` is from `take_rates`. The batch has a leading axis of parts, whose gradients add up.
+    `pretrained` lists the paths that learn at the encoder's rate.
     """
-    optimizer = make_optimizer(settings)
+    optimizer = make_optimizer(recipe)
 
     def step(state: State, shared: tuple[Fixed, Moment], parts: Batch) -> tuple[State, jax.Array]:
         fixed, moment = shared
@@ -87,7 +112,7 @@ def make_step(
         keys = jax.random.split(jax.random.fold_in(key, jax.lax.axis_index(AXIS)), len(parts.real))
 
         def mean_loss(params: Weights, statistics: Weights, batch: Batch, key: jax.Array) -> tuple[Any, Any]:
-            logits, changed = module.apply(
+            logits, changed = with_rates(module, fixed.objective.dropout_rates).apply(
                 nested(params, statistics, fixed.weights), batch, train=True, axis_name=AXIS,
                 rngs={"dropout": key}, mutable=["batch_stats"],
             )  # fmt: skip
@@ -102,7 +127,7 @@ def make_step(
         zeros = jnp.zeros(()), jax.tree.map(jnp.zeros_like, state.params)
         (sums, statistics), _ = jax.lax.scan(add_part, (zeros, state.statistics), (parts, keys))
         loss, grads = jax.lax.psum(sums, AXIS) if jax.lax.axis_size(AXIS) > 1 else sums
-        if settings.l2:
+        if recipe.has_l2:
             for path, penalised in _matrices(state.params).items():
                 grads[path] += penalised * 2 * fixed.objective.l2 * state.params[path]
         directions, optimizer_state = optimizer.update(grads, state.optimizer, state.params)

@@ -25,6 +25,7 @@ Outcomes = dict[str, tuple[Row, float]]  # by id: a test row, and the share of s
 def train_table_4(corpus: Corpus, out: Path, *, overrides: Mapping[str, Any], **flags: bool) -> list[Path]:
     """Train the paper's eight models, each into a run under `out`. `flags` are those of `train`."""
     corpus.require("audio", "text", "label", purpose="Table 4")
+    corpus.recordings("Table 4")
     configs = read_configs(_TABLE_4, overrides)
     for config in configs.values():
         make_classifier(config).check_sources()

@@ -16,6 +16,8 @@ from jaxdecept.experiments.run_folder import Row, RunFolder
 from jaxdecept.experiments.scoring import score_heads, usable_rows
 from jaxdecept.experiments.trivial import MAJORITY
 
+NOT_HELD_OUT = "Rows that the run was trained on are included: this is no held-out score."
+
 
 def evaluate(
     run: str | Path,
@@ -29,14 +31,9 @@ def evaluate(
     model = load(run, overrides)
     corpus, skipped = usable_rows(corpus, [*model.columns, "label"], skip_bad_audio=skip_bad_audio)
     rows = RunFolder(run).read_rows()
-    test = corpus if include_seen else corpus.take(_held_out(corpus, rows, model.columns))
-    if not len(test):
-        raise DataError(
-            f"{run} was trained or validated on every row of {corpus.source}. Give it other data, "
-            "or add --include-seen for a score that is not held out."
-        )
+    test = corpus if include_seen else held_out_rows(run, corpus, model.columns)
     known = {row.speaker for row in rows if row.split == "train" and row.speaker}
-    notes = ["Rows that the run was trained on are included: this is no held-out score."] * include_seen
+    notes = [NOT_HELD_OUT] * include_seen
     if shared := known.intersection(test.speakers or ()):
         notes.append(f"{len(shared)} of these speakers have the name of a speaker in the training rows.")
     facts = {"data": corpus.source, "left_out": len(corpus) - len(test), "skipped": skipped, "notes": notes}
@@ -44,6 +41,17 @@ def evaluate(
     commoner = np.full(len(test), np.mean(trained) > 0.5, float)
     baseline = {"name": MAJORITY, "is_label": False} | metrics.score(np.asarray(test.labels), commoner)
     return score_heads(test, model.predict_heads(test)) | facts | {"baselines": [baseline]}
+
+
+def held_out_rows(run: str | Path, corpus: Corpus, columns: Collection[str]) -> Corpus:
+    """The run's test rows, in its own data; in other data, all but copies of the rows that it learnt from."""
+    test = corpus.take(_held_out(corpus, RunFolder(run).read_rows(), columns))
+    if not len(test):
+        raise DataError(
+            f"{run} was trained or validated on every row of {corpus.source}. Give it other data, "
+            "or add --include-seen for a score that is not held out."
+        )
+    return test
 
 
 def _held_out(corpus: Corpus, recorded: list[Row], columns: Collection[str]) -> list[bool]:

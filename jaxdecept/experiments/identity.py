@@ -1,6 +1,8 @@
 """Telling whether data and config are those of an earlier run."""
 
-from collections.abc import Collection, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from flax.traverse_util import flatten_dict
 
@@ -8,7 +10,7 @@ from jaxdecept.classifiers.config import Config
 from jaxdecept.data import Corpus
 from jaxdecept.experiments.run_folder import Row
 
-_HARMLESS = "train.checkpoint_seconds", "features.cache"  # they change no result
+_HARMLESS = ".checkpoint_seconds", "features.cache", "tune.trials"  # they change no result
 _MOST_LISTED = 5
 
 
@@ -21,7 +23,11 @@ def describe_rows(corpus: Corpus, parts: Sequence[str], columns: Collection[str]
 
 
 def config_changes(before: Config, now: Config) -> list[str]:
-    old, new = (flatten_dict(config.to_table(), sep=".") for config in (before, now))
+    return table_changes(before.to_table(), now.to_table())
+
+
+def table_changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    old, new = (flatten_dict(json.loads(json.dumps(table)), sep=".") for table in (before, now))
     changed = [key for key in old | new if old.get(key) != new.get(key) and not key.endswith(_HARMLESS)]
     return _shortened([f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed])
 

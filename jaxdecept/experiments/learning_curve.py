@@ -15,7 +15,7 @@ from jaxdecept.errors import ConfigError, RunError
 from jaxdecept.experiments.run import train_on_split
 from jaxdecept.experiments.run_folder import RunFolder
 from jaxdecept.experiments.scoring import usable_rows
-from jaxdecept.files import replacing
+from jaxdecept.files import write_bytes
 
 PERCENTS = tuple(range(10, 101, 10))
 
@@ -63,15 +63,13 @@ def curve(
                 {"model": name, "percent": percent, "train_rows": len(split.train)} | results["test"]
             )
     write_table(out / "curve.csv", {key: [point[key] for point in points] for key in points[0]})
-    with replacing(out / "curve.png") as scratch:
-        scratch.write_bytes(figures.learning_curve(points, corpus.source))
+    write_bytes(out / "curve.png", figures.learning_curve(points, corpus.source))
     return points
 
 
 def _check_folder(out: Path, points: set[tuple[str, str]], overwrite: bool) -> None:
     """A curve may grow in its folder, but loses no point unless asked."""
-    if RunFolder(out).has_training:
-        raise RunError(f"{out} is a run. Give --out a new folder.")
+    RunFolder(out).require_no_run()
     if (out / "curve.csv").exists() and not overwrite:
         lines = csv.DictReader((out / "curve.csv").read_text("utf-8", "replace").splitlines())
         if any((line.get("model"), line.get("percent")) not in points for line in lines):

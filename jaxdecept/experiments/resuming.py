@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from jaxdecept.classifiers.config import Config
 from jaxdecept.devices import first_hosts_choice, is_first_host, wait_for_hosts
 from jaxdecept.errors import RunError
-from jaxdecept.experiments import identity
+from jaxdecept.experiments import folders, identity
 from jaxdecept.experiments.run_folder import Row, RunFolder
 
 log = logging.getLogger(__name__)
@@ -49,8 +49,6 @@ def _can_resume(folder: RunFolder, config: Config, rows: list[Row]) -> bool:
 
 def _require_same(folder: RunFolder, config: Config, rows: list[Row]) -> None:
     if changes := _changes(folder, config, rows):
-        state = "a finished" if folder.is_finished else "an unfinished"
-        raise RunError(
-            f"{folder.path} holds {state} run with other data or settings: {'; '.join(changes)}. "
-            "Undo that, give --out another folder, or add --overwrite to replace the run."
+        raise folders.other_work(
+            folder.path, "a finished run" if folder.is_finished else "an unfinished run", changes
         )

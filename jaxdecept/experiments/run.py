@@ -13,7 +13,7 @@ from jaxdecept.classifiers.factory import make_classifier
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus, Split, split_corpus, write_table
 from jaxdecept.devices import is_first_host
-from jaxdecept.errors import ConfigError, DataError, RunError
+from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.experiments import identity
 from jaxdecept.experiments.resuming import workplace
 from jaxdecept.experiments.run_folder import RunFolder
@@ -46,6 +46,27 @@ def train(
     )
     split = split_corpus(corpus, config.split, config.seed)
     return train_on_split(config, corpus, split, out, overwrite=overwrite, skipped=skipped) or load(out)
+
+
+def train_seeds(
+    config: ConfigSource,
+    corpus: Corpus,
+    out: str | Path,
+    seeds: int,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    **flags: bool,
+) -> list[Path]:
+    """Train a run in `out`/seed-N for so many seeds, from the config's own on. `flags` are `train`'s."""
+    config, out = read_config(config, overrides), Path(out).expanduser()
+    if seeds < 1:
+        raise ConfigError("Give --seeds a number above 0.")
+    RunFolder(out).require_no_run()
+    runs = {seed: out / f"seed-{seed}" for seed in range(config.seed, config.seed + seeds)}
+    for seed, run in runs.items():
+        log.info("Seed %d", seed)
+        train(config, corpus, run, overrides={"seed": seed}, **flags)
+    return list(runs.values())
 
 
 def train_on_split(
@@ -94,9 +115,7 @@ def load(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Classif
         )
     folder = RunFolder(run)
     model = make_classifier(read_config(folder.read_config(), overrides))
-    if folder.folds.is_dir():
-        raise RunError(f"{folder.path} is a cross-validation. Give one of the runs in {folder.folds}.")
-    folder.require_finished()
+    folder.require_model()
     with folder.reading():
         model.restore(folder.model)
     return model
@@ -106,7 +125,12 @@ def _fit_and_predict(
     model: Classifier, corpus: Corpus, split: Split, folder: RunFolder
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The test part's predictions, and what metrics.json says of how they came about."""
-    for note in split.notes:
+    notes = list(split.notes)
+    if corpus.features and "audio" in model.columns:
+        notes.append(
+            f"The acoustic features are the {len(corpus.features.names)} columns of a table made elsewhere."
+        )
+    for note in notes:
         log.warning("%s", note)
     train, validation, test = map(corpus.take, (split.train, split.validation, split.test))
     sizes = {"train": len(train), "validation": len(validation), "test": len(test)}
@@ -122,4 +146,4 @@ def _fit_and_predict(
     started = time.perf_counter()
     heads = model.predict_heads(test)
     seconds = time.perf_counter() - started
-    return heads, {"rows": sizes, "notes": split.notes, "test_seconds": seconds, "training": training}
+    return heads, {"rows": sizes, "notes": notes, "test_seconds": seconds, "training": training}

@@ -2,22 +2,21 @@
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
 import numpy as np
 import xxhash
 
+from jaxdecept import files
 from jaxdecept.classifiers.config import Config, read_config
 from jaxdecept.data import Corpus
 from jaxdecept.errors import RunError
+from jaxdecept.experiments import folders
 from jaxdecept.files import read_arrays, write_arrays, write_text
 
-FORMAT = 1
 _HEADS = "heads"
 _PACKAGES = "jaxdecept", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "soxr", "scikit-learn"
 
@@ -49,7 +48,6 @@ class RunFolder:
         self._config = self.path / "config.toml"
         self._rows = self.path / "rows.json"
         self._metrics = self.path / "metrics.json"
-        self._lock = self.path / ".lock"
 
     @property
     def is_finished(self) -> bool:
@@ -66,22 +64,26 @@ class RunFolder:
         if not self.is_finished:
             raise RunError(f"{self.path} has not finished training. Run the same command again to resume it.")
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Hold the folder against other processes. It must be new, empty or a run."""
-        if self.path.is_file():
-            raise RunError(f"{self.path} is a file. Give --out a folder.")
-        if not self._record.is_file() and any(self.path.glob("[!.]*")):
-            raise RunError(f"{self.path} holds other files and is not a run. Give --out a new folder.")
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            held = filelock.FileLock(self._lock).acquire(blocking=False)
-        except filelock.Timeout:
-            raise RunError(
-                f"Another process is training in {self.path}. Give --out another folder."
-            ) from None
-        with held:
-            yield
+    def require_model(self) -> None:
+        if self.folds.is_dir():
+            raise RunError(f"{self.path} is a cross-validation. Give one of the runs in {self.folds}.")
+        self.require_finished()
+
+    def fingerprint(self) -> str:
+        """Of a finished run's settings, rows and predictions."""
+        predictions = self.read_heads()["main"].tolist()
+        with self.reading():
+            return files.fingerprint(
+                [json.loads(self._record.read_bytes())["config"], self.read_rows(), predictions]
+            )
+
+    def require_no_run(self) -> None:
+        """For a folder that is to hold runs."""
+        if self.has_training:
+            raise RunError(f"{self.path} is a run. Give --out a new folder.")
+
+    def claimed(self) -> AbstractContextManager[None]:
+        return folders.claimed(self.path, self._record, "run")
 
     def replacement(self) -> "RunFolder":
         """Where a run is trained that takes this one's place only once it is whole."""
@@ -97,7 +99,7 @@ class RunFolder:
         """Drop what an earlier run wrote here, and describe the new one."""
         self._clear()
         record = {
-            "format": FORMAT,
+            "format": folders.FORMAT,
             "data": source,
             "config_fingerprint": xxhash.xxh3_128_hexdigest(config.to_toml().encode()),
             "config": config.to_table(),
@@ -136,10 +138,7 @@ class RunFolder:
             raise RunError(f"{self.path} is not a run: it has no run.json. Give the --out folder of train.")
         with self.reading():
             record = json.loads(self._record.read_bytes())
-            if (version := record["format"]) > FORMAT:
-                raise RunError(
-                    f"{self.path} has format {version}, and this jaxdecept reads up to {FORMAT}. Upgrade it."
-                )
+            folders.require_known_format(record["format"], self.path)
             return read_config(record["config"])
 
     def read_rows(self) -> list[Row]:
@@ -150,18 +149,8 @@ class RunFolder:
         with self.reading():
             return json.loads(self._metrics.read_bytes())
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Report a failure to read the run's files as damage."""
-        try:
-            yield
-        except RunError:
-            raise
-        except Exception as error:  # each file's parser has its own errors
-            raise RunError(
-                f"The run {self.path} is damaged ({error}). Restore it from a copy, or train it again "
-                "with --overwrite."
-            ) from error
+    def reading(self) -> AbstractContextManager[None]:
+        return folders.reading(self.path, "run")
 
 
 def _version(package: str) -> str | None:

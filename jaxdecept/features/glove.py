@@ -14,7 +14,6 @@ from typing import IO
 import numpy as np
 
 from jaxdecept import files
-from jaxdecept.data.tables import is_clutter
 from jaxdecept.errors import DataError
 
 TWITTER_URL = "https://huggingface.co/stanfordnlp/glove/resolve/main/glove.twitter.27B.zip"
@@ -88,7 +87,7 @@ def _candidates(path: Path) -> Generator[IO[bytes], None, None]:
         return
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
-            if not is_clutter(name):
+            if not files.is_clutter(name):
                 with archive.open(name) as member:
                     yield io.BufferedReader(member, 1 << 20)  # type: ignore[type-var]
 

@@ -12,6 +12,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from jaxdecept.errors import ConfigError, DataError, RunError
+from jaxdecept.features.masking import Span, Variant, touched
 from jaxdecept.files import write_text
 from jaxdecept.nn.bert_files import find_file
 
@@ -19,6 +20,7 @@ from jaxdecept.nn.bert_files import find_file
 _SENTENCE_END = re.compile(
     r"""(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<![.!?\u2026])[.!?\u2026]+["')\]\u2019\u201d]*(?=\s+\S)"""
 )
+_NOWHERE = 0, 0  # the span of a separator
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,6 +82,17 @@ class WordPieces:
     def vocab_size(self) -> int:
         return self._tokenizer.get_vocab_size()
 
+    @property
+    def special_ids(self) -> list[int]:
+        return [id_ for id_, token in self._tokenizer.get_added_tokens_decoder().items() if token.special]
+
+    @property
+    def mask_id(self) -> int:
+        for spelling in "[MASK]", "<mask>":
+            if (found := self._tokenizer.token_to_id(spelling)) is not None:
+                return found
+        raise ConfigError("This encoder's tokenizer has neither [MASK] nor <mask>, so nothing can be masked.")
+
     def encode(
         self,
         texts: Sequence[str],
@@ -87,34 +100,52 @@ class WordPieces:
         max_length: int,
         truncate: bool = False,
         separate_sentences: bool = False,
+        variants: Sequence[Variant] | None = None,
     ) -> Encoded:
         """Cut each text into near-equal windows of at most `max_length` ids, special tokens included.
 
         With `truncate`, a text keeps one full window and loses the rest. With `separate_sentences`, the
-        separator token follows every sentence.
+        separator token follows every sentence. Given `variants`, it encodes those in place of the texts,
+        with the mask token for each piece that a span touches.
         """
         room = max_length - 2
         if room < 1:
             raise ConfigError(f"max_length = {max_length} leaves no room beside the two special tokens.")
-        pieces = self._pieces(texts, separate_sentences)
+        tables = self._pieces(texts, separate_sentences, located=variants is not None)
+        pieces = [table[:, 0] for table in tables]
+        if variants is not None:
+            mask = self.mask_id
+            pieces = [
+                np.where(touched(tables[row][:, 1:], spans), mask, pieces[row]) for row, spans in variants
+            ]
         truncated = sum(len(ids) > room for ids in pieces) if truncate else 0
         return Encoded([self._windows(ids[:room] if truncate else ids, room) for ids in pieces], truncated)
 
-    def _pieces(self, texts: Sequence[str], separate_sentences: bool) -> list[list[int]]:
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._tokenizer.decode(list(ids)).strip()
+
+    def _pieces(self, texts: Sequence[str], separate_sentences: bool, *, located: bool) -> list[np.ndarray]:
+        """Each text's ids [N, 1]; or if `located`, which is slower, [N, 3] with each piece's span."""
         parts = [_sentences(text) if separate_sentences else [text] for text in texts]
-        flat = list(itertools.chain.from_iterable(parts))
-        encodings = iter(self._tokenizer.encode_batch_fast(flat, add_special_tokens=False))
+        encode = self._tokenizer.encode_batch if located else self._tokenizer.encode_batch_fast
+        encodings = iter(encode(list(itertools.chain.from_iterable(parts)), add_special_tokens=False))
         pieces = []
         for sentences in parts:
             ids: list[int] = []
-            for encoding in itertools.islice(encodings, len(sentences)):
+            spans: list[Span] = []
+            start = 0
+            for sentence, encoding in zip(sentences, encodings, strict=False):
                 ids += [*encoding.ids, self.separator_id]
-            pieces.append(ids[:-1])  # the window's own separator closes the last sentence
+                if located:
+                    spans += [*((start + a, start + b) for a, b in encoding.offsets), _NOWHERE]
+                    start += len(sentence)
+            table = np.column_stack([ids, spans] if located else [ids]).astype(np.int32)
+            pieces.append(table[:-1])  # the window's own separator closes the last sentence
         return pieces
 
-    def _windows(self, ids: list[int], room: int) -> list[np.ndarray]:
+    def _windows(self, ids: np.ndarray, room: int) -> list[np.ndarray]:
         windows = []
-        for part in np.array_split(np.array(ids, np.int32), max(1, math.ceil(len(ids) / room))):
+        for part in np.array_split(ids, max(1, math.ceil(len(ids) / room))):
             # A sentence's separator at the edge of a window would stand beside the window's own tokens.
             words = np.flatnonzero(part != self.separator_id)
             inner = part[words[0] : words[-1] + 1] if len(words) else part[:0]

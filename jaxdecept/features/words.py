@@ -2,9 +2,10 @@
 
 import functools
 import json
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,7 @@ import regex
 
 from jaxdecept import files
 from jaxdecept.errors import RunError
+from jaxdecept.features.masking import Variant, touched
 
 PADDING, UNKNOWN = 0, 1
 _RESERVED = ("<pad>", "<unk>")
@@ -27,10 +29,13 @@ _PLAIN = str.maketrans(
 # GloVe Twitter has one token for all links, one for all user names and one for all numbers,
 # and it splits contractions: "do n't", "i 'm".
 _ENDING = r"(?:n't|'(?:s|m|d|re|ve|ll))\b"
+_KINDS = {
+    "<url>": regex.compile(r"\b(?:https?://|www\.)\S+"),
+    "<user>": regex.compile(r"(?<!\w)@\w+"),
+    "<number>": regex.compile(r"\d+(?:[.,:]\d+)*"),
+}
 _REWRITES = (
-    (regex.compile(r"\b(?:https?://|www\.)\S+"), " <url> "),
-    (regex.compile(r"(?<!\w)@\w+"), " <user> "),
-    (regex.compile(r"\d+(?:[.,:]\d+)*"), " <number> "),
+    *((pattern, f" {token} ") for token, pattern in _KINDS.items()),
     (regex.compile(rf"(?<=\p{{L}}){_ENDING}"), r" \g<0>"),
 )
 _TOKEN = regex.compile(rf"(?V1)(?<= ){_ENDING}|[[\p{{L}}\p{{M}}]--\p{{Han}}]+|<(?:url|user|number)>|\S")
@@ -42,9 +47,27 @@ def tokenize(text: str) -> list[str]:
     >>> tokenize("I didn't pay $20!")
     ['i', 'did', "n't", 'pay', '$', '<number>', '!']
     """
+    return [token for chunk in _plain(text).split() for token in _tokenize_chunk(chunk)]
+
+
+def token_spans(text: str) -> np.ndarray:
+    """[N, 2] where in the text each of its tokens comes from."""
+    plain, spans = _plain(text), []
+    origins = [letter.span() for letter in regex.finditer(r"\X", text) for _ in _plain(letter[0])]
+    for chunk in re.finditer(r"\S+", plain):
+        start = chunk.start()
+        for token in _tokenize_chunk(chunk[0]):
+            rewritten = token in _KINDS and _KINDS[token].match(plain, start, chunk.end())
+            end = min(rewritten.end() if rewritten else start + len(token), len(origins))
+            spans.append((origins[min(start, end - 1)][0], origins[end - 1][1]))
+            start = end
+    return np.array(spans, int).reshape(-1, 2)
+
+
+def _plain(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode().translate(_PLAIN))
-    return [token for chunk in text.lower().split() for token in _tokenize_chunk(chunk)]
+    return text.lower()
 
 
 @functools.lru_cache(maxsize=1 << 16)  # The same few words make up most text.
@@ -79,6 +102,14 @@ class Vocabulary:
             np.array([find(token, UNKNOWN) for token in tokenize(text)] or [UNKNOWN], np.int32)
             for text in texts
         ]
+
+    def encode_masked(self, texts: Sequence[str], variants: Sequence[Variant]) -> list[np.ndarray]:
+        """The ids of each variant, with the unknown word for each token that its spans touch."""
+        ids, places = self.encode(texts), list(map(token_spans, texts))
+        masked = [ids[row].copy() for row, _ in variants]
+        for own, (row, spans) in zip(masked, variants, strict=True):
+            own[np.flatnonzero(touched(places[row], spans))] = UNKNOWN
+        return masked
 
     def save(self, path: str | Path) -> None:
         files.write_text(Path(path), json.dumps({"words": self.words}, ensure_ascii=False, indent=0))

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from jaxdecept.batch import Batch
-from jaxdecept.nn.dropout import Dropout
+from jaxdecept.nn.dropout import Dropout, is_on
 from jaxdecept.nn.lstm import BiLSTM
 from jaxdecept.nn.normalization import Standardize
 from jaxdecept.nn.pooling import AttentionPool
@@ -37,7 +37,7 @@ class _BLSTM(nn.Module):
         assert batch.sequence is not None, "this model reads batch.sequence"
         settings, count, segments = self.settings, len(batch.real), batch.sequence.segments
         x, table = self.inputs(batch.sequence.values)
-        if train and settings.input_dropout:
+        if train and is_on(settings.input_dropout):
             x, table = Dropout(settings.input_dropout)(x if table is None else table[x], train=True), None
         lstm = BiLSTM(settings.units, self.dtype, name="lstm")
         if settings.pooling == "attention":

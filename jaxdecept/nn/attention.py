@@ -148,8 +148,10 @@ class SelfAttention(nn.Module):
     allow_fused: bool = True
 
     @nn.compact
-    def __call__(self, x: jax.Array, segments: jax.Array, *, train: bool = False) -> jax.Array:
-        """`x` is [B, T, D], or [B * T, D]; the result has its shape."""
+    def __call__(
+        self, x: jax.Array, segments: jax.Array, *, train: bool = False, kept: jax.Array | None = None
+    ) -> jax.Array:
+        """`x` is [B, T, D], or [B * T, D]; the result has its shape, or is only its rows `kept`."""
         width = x.shape[-1]
         head_size = width // self.heads
         qkv = Linear(3 * width, self.dtype, name="qkv")(x)
@@ -161,4 +163,5 @@ class SelfAttention(nn.Module):
             attend = whole_attention
         rng = self.make_rng("dropout") if train and self.dropout else None
         mixed = attend(qkv.reshape(*segments.shape, 3, self.heads, head_size), segments, rng, self.dropout)
-        return Linear(width, self.dtype, name="output")(mixed.reshape(x.shape))
+        mixed = mixed.reshape(x.shape)
+        return Linear(width, self.dtype, name="output")(mixed if kept is None else mixed[kept])

@@ -71,19 +71,23 @@ class BertEmbedder(_BertModule):
         *,
         train: bool = False,
     ) -> jax.Array:
-        """[B, T] -> [B, T, D]."""
+        """[B, T] -> [B, T, D]. In place of ids it takes word vectors [B, T, D], which can carry gradients."""
         config = self.config
 
         def look_up(name: str, rows: int, ids: ArrayLike) -> jax.Array:
             return jnp.take(self.param(name, _initializer, (rows, config.hidden_size)), ids, axis=0)
 
         positions = _positions(jnp.asarray(attention_mask), config)
-        if jnp.shape(input_ids) != positions.shape or positions.ndim != 2:
+        if jnp.shape(input_ids)[:2] != positions.shape or positions.ndim != 2:
             raise DataError(
                 f"input_ids {jnp.shape(input_ids)} and attention_mask {positions.shape} must both have "
                 "the shape [batch, tokens]."
             )
-        x = look_up("words", config.vocab_size, input_ids)
+        x = (
+            jnp.asarray(input_ids)
+            if jnp.ndim(input_ids) == 3
+            else look_up("words", config.vocab_size, input_ids)
+        )
         x += look_up("token_types", config.token_types, 0 if token_type_ids is None else token_type_ids)
         x += look_up("positions", config.position_offset + config.max_length, positions)
         return Dropout(config.hidden_dropout)(self._norm("norm")(x), train=train)
@@ -109,20 +113,24 @@ class BertLayer(_BertModule):
     """Self-attention, then a feed-forward network; each is added to its input and normalised."""
 
     @nn.compact
-    def __call__(self, x: jax.Array, attention_mask: ArrayLike, *, train: bool = False) -> jax.Array:
-        """[B, T, D] and [B, T] -> [B, T, D]."""
+    def __call__(
+        self, x: jax.Array, attention_mask: ArrayLike, *, train: bool = False, places: jax.Array | None = None
+    ) -> jax.Array:
+        """[B, T, D] and [B, T] -> [B, T, D]; or [B, D], the states at `places` [B] alone."""
         config = self.config
         drop = functools.partial(Dropout(config.hidden_dropout), train=train)
         attention = SelfAttention(
             config.heads, config.attention_dropout, self.dtype, self.allow_fused_attention, name="attention"
         )
         rows = x.reshape(-1, config.hidden_size)  # [B * T, D]: every product is a plain matrix product
-        rows += drop(attention(rows, jnp.asarray(attention_mask), train=train))
-        rows = self._norm("attention_norm")(rows)
+        kept = None if places is None else jnp.arange(len(x)) * x.shape[1] + places
+        mixed = attention(rows, jnp.asarray(attention_mask), train=train, kept=kept)
+        rows = self._norm("attention_norm")((rows if kept is None else rows[kept]) + drop(mixed))
         inner = gelu(Linear(config.intermediate_size, self.dtype, name="expand")(rows))
         # Stored as [D, inner]: on a CPU, the gradient of a wide kernel comes faster than that of a tall one.
         contract = Linear(config.hidden_size, self.dtype, transposed=True, name="contract")
-        return self._norm("output_norm")(rows + drop(contract(inner))).reshape(x.shape)
+        rows = self._norm("output_norm")(rows + drop(contract(inner)))
+        return rows.reshape(x.shape) if places is None else rows
 
 
 class BertMaskedLMHead(_BertModule):
@@ -175,6 +183,14 @@ class Bert(_BertModule):
         for layer in self.layer:
             x = layer(x, attention_mask, train=train)
         return x
+
+    def state_at(self, input_ids: jax.Array, places: jax.Array) -> jax.Array:
+        """[B, D] the states at `places` [B] of unpadded rows [B, T]. The last layer computes no others."""
+        mask = jnp.ones(input_ids.shape, jnp.int32)
+        x = self.embed(input_ids, mask)
+        for layer in self.layer[:-1]:
+            x = layer(x, mask)
+        return self.layer[-1](x, mask, places=places)
 
     def mlm_logits(self, hidden: jax.Array) -> jax.Array:
         """The masked-LM head alone. [..., D] -> [..., V]."""

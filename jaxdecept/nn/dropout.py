@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 
-def dropout(key: jax.Array, x: jax.Array, rate: float) -> jax.Array:
+def dropout(key: jax.Array, x: jax.Array, rate: float | jax.Array) -> jax.Array:
     """Zero each element with probability `rate`, and scale the rest to keep the mean.
 
     Only two words come from `key`: drawing every element with Threefry costs more than the layers do.
@@ -16,14 +16,19 @@ def dropout(key: jax.Array, x: jax.Array, rate: float) -> jax.Array:
     bits = jax.lax.iota(jnp.uint32, math.prod(x.shape)).reshape(x.shape) + offset
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)  # MurmurHash3's finaliser constants
     bits = (bits ^ (bits >> 13) ^ salt) * jnp.uint32(0xC2B2AE35)
-    dropped = (bits ^ (bits >> 16)) < jnp.uint32(int(rate * 2**32))
-    return jnp.where(dropped, 0, x * (1 / (1 - rate)))
+    dropped = (bits ^ (bits >> 16)) < (jnp.float32(rate) * 2.0**32).astype(jnp.uint32)
+    return jnp.where(dropped, 0, x * jnp.asarray(1 / (1 - rate), x.dtype))
+
+
+def is_on(rate: float | jax.Array) -> bool:
+    """A rate that is an array may be traced, and so counts as on."""
+    return isinstance(rate, jax.Array) or rate > 0
 
 
 class Dropout(nn.Module):
     """`dropout` on the module's "dropout" random stream, active only in training."""
 
-    rate: float
+    rate: float | jax.Array
 
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
-        return dropout(self.make_rng("dropout"), x, self.rate) if train and self.rate else x
+        return dropout(self.make_rng("dropout"), x, self.rate) if train and is_on(self.rate) else x

@@ -51,12 +51,16 @@ class MLP(nn.Module):
         settings = self.settings
         real = jnp.ones(len(x), bool) if real is None else real
         normed = np.broadcast_to(settings.batch_norm, settings.layers)
-        rates = np.broadcast_to(settings.dropout, settings.layers)
+        rates = (
+            settings.dropout
+            if isinstance(settings.dropout, tuple | list)
+            else [settings.dropout] * len(normed)
+        )
         uniform = nn.initializers.lecun_uniform()
         for layer in range(settings.layers):
             x = nn.Dense(settings.width, dtype=self.dtype, kernel_init=uniform, name=f"dense_{layer}")(x)
             x = getattr(jax.nn, settings.activation)(x)
             if normed[layer]:
                 x = MaskedBatchNorm(name=f"norm_{layer}")(x, real, train=train, axis_name=axis_name)
-            x = Dropout(float(rates[layer]))(x, train=train)
+            x = Dropout(rates[layer])(x, train=train)
         return x

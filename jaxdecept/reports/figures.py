@@ -12,14 +12,14 @@ _SMALL = 3.6, 3.2  # inches
 _BINS = 10
 
 
-def _png(figure: Figure) -> bytes:
+def as_png(figure: Figure) -> bytes:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(file := io.BytesIO(), format="png", dpi=150)
     return file.getvalue()
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Matplotlib would read what stands between dollar signs as a formula."""
     return text.replace("$", r"\$")
 
@@ -37,7 +37,7 @@ def roc(labels: np.ndarray, p: np.ndarray) -> bytes:
 
     figure, axes = _unit_square("Truthful rows called deceptive", "Deceptive rows found")
     axes.plot(*roc_curve(labels, p)[:2])
-    return _png(figure)
+    return as_png(figure)
 
 
 def calibration(labels: np.ndarray, p: np.ndarray) -> bytes:
@@ -49,7 +49,7 @@ def calibration(labels: np.ndarray, p: np.ndarray) -> bytes:
     )
     axes.plot(x, y, linewidth=0.8)
     axes.scatter(x, y, 8 + 300 * share, clip_on=False)
-    return _png(figure)
+    return as_png(figure)
 
 
 def training_curves(histories: Sequence[Sequence[Mapping[str, float]]]) -> bytes:
@@ -65,7 +65,7 @@ def training_curves(histories: Sequence[Sequence[Mapping[str, float]]]) -> bytes
     axes.set(xlabel="Epoch", ylabel="Loss")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(frameon=False)
-    return _png(figure)
+    return as_png(figure)
 
 
 def learning_curve(points: Sequence[Mapping[str, Any]], source: str) -> bytes:
@@ -75,10 +75,10 @@ def learning_curve(points: Sequence[Mapping[str, Any]], source: str) -> bytes:
         for model in dict.fromkeys(point["model"] for point in points):
             own = [point for point in points if point["model"] == model]
             axes.plot(
-                [point["percent"] for point in own], [point[key] for point in own], "o-", label=_plain(model)
+                [point["percent"] for point in own], [point[key] for point in own], "o-", label=plain(model)
             )
         axes.set(xlabel="Training data used (%)", ylabel=title)
     axes.axhline(0.5, linestyle=":", color="grey")
     axes.legend(frameon=False)
-    figure.suptitle(_plain(f"{points[0]['n']} test rows of {source}"), fontsize=9)
-    return _png(figure)
+    figure.suptitle(plain(f"{points[0]['n']} test rows of {source}"), fontsize=9)
+    return as_png(figure)

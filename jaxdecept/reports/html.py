@@ -1,7 +1,7 @@
 """report.html: one file, with no scripts and nothing to fetch."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jinja2
@@ -10,9 +10,19 @@ import numpy as np
 from jaxdecept import metrics
 from jaxdecept.data import Corpus
 from jaxdecept.reports import figures, wording
+from jaxdecept.reports.analysis_wording import spread
 
 _MOST_GROUPS = 12
 _MOST_ERRORS = 10
+
+
+def page(template: str, pictures: Mapping[str, bytes], **values: Any) -> str:
+    """Every value is escaped, so a corpus's text stays text."""
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True)
+    encoded = {title: base64.b64encode(png).decode() for title, png in pictures.items()}
+    return pages.get_template(f"{template}.html").render(
+        pictures=encoded, wording=wording, spread=spread, **values
+    )
 
 
 def render(kind: str, results: dict[str, Any], test: Corpus, p: np.ndarray) -> str:
@@ -25,13 +35,12 @@ def render(kind: str, results: dict[str, Any], test: Corpus, p: np.ndarray) -> s
     ]:
         pictures = {"Training": figures.training_curves(histories)} | pictures
     wrong = np.flatnonzero(labels != guesses)
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True)
-    return pages.get_template("report.html").render(
+    return page(
+        "report",
+        pictures,
         kind=kind,
         results=results,
-        wording=wording,
         confusion=np.bincount(2 * labels + guesses, minlength=4).reshape(2, 2).tolist(),
-        pictures={title: base64.b64encode(png).decode() for title, png in pictures.items()},
         subgroups=_subgroups(test, p),
         records=list(_records(trainings[0])),
         errors=[

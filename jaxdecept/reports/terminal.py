@@ -1,6 +1,7 @@
 """Results as lines of text."""
 
 import statistics
+from pathlib import Path
 from typing import Any
 
 from jaxdecept.reports import wording
@@ -40,6 +41,29 @@ def format_training(results: dict[str, Any]) -> str:
         seconds = statistics.median_low(epoch["seconds"] for epoch in history)
         speeds.insert(0, f"{rows['train'] / seconds:,.1f} rows/s in the median training epoch")
     return "\n".join([*lines, f"Throughput: {'; '.join(speeds)}."])
+
+
+def format_analysis(results: dict[str, Any], out: Path) -> str:
+    return "\n".join([*results["summary"], f"The report is {out / 'report.html'}"])
+
+
+def format_units(facts: dict[str, Any]) -> str:
+    """What `segment` gives."""
+    lines = [
+        f"Found {facts['units']} units in {facts['recordings']} recording{'s' * (facts['recordings'] > 1)}."
+    ]
+    if labels := facts["labels"]:
+        lines.append(
+            f"Kept {labels['truthful']} truthful and {labels['deceptive']} deceptive. "
+            f"Dropped {labels['no_press']} with no key press and {labels['conflict']} whose presses disagree."
+        )
+    keys = "min", "max", "median", "mean", "deviation"
+    lines.append(" " * 8 + "".join(f"{key:>10}" for key in keys))
+    for name, values in facts["statistics"].items():
+        lines.append(f"{name:<8}" + "".join(f"{values[key]:>10g}" for key in keys))
+    return "\n".join(
+        [*lines, f"The manifest is {facts['manifest']}. To correct units in Praat: {facts['textgrids']}"]
+    )
 
 
 def format_description(facts: dict[str, Any]) -> str:

@@ -1,0 +1,63 @@
+"""The runs that an analysis looks at, each with its rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jaxdecept import files
+from jaxdecept.classifiers.factory import make_classifier
+from jaxdecept.classifiers.protocol import Classifier
+from jaxdecept.data import Corpus
+from jaxdecept.data.splits import natural_order
+from jaxdecept.errors import ConfigError
+from jaxdecept.experiments import identity
+from jaxdecept.experiments.evaluation import held_out_rows
+from jaxdecept.experiments.run import load
+from jaxdecept.experiments.run_folder import RunFolder
+from jaxdecept.experiments.scoring import usable_rows
+
+
+@dataclass(frozen=True)
+class Subject:
+    run: Path
+    rows: Corpus
+    overrides: Mapping[str, Any] | None
+    fingerprint: str  # of the run and the rows
+
+    def model(self) -> Classifier:
+        return load(self.run, self.overrides)
+
+
+def subject(
+    run: str | Path,
+    corpus: Corpus,
+    overrides: Mapping[str, Any] | None,
+    *,
+    include_seen: bool,
+    skip_bad_audio: bool,
+) -> Subject:
+    """A finished run that reads text, with the rows of `corpus` that it held out."""
+    folder = RunFolder(run)
+    folder.require_model()
+    columns = make_classifier(folder.read_config()).columns
+    if "text" not in columns:
+        raise ConfigError(f"{run} reads no text, so there is nothing to mask. Give a run that does.")
+    corpus, _ = usable_rows(corpus, [*columns, "label"], skip_bad_audio=skip_bad_audio)
+    rows = corpus if include_seen else held_out_rows(run, corpus, columns)
+    described = identity.describe_rows(rows, [""] * len(rows), columns)
+    fingerprint = files.fingerprint([folder.fingerprint(), described, dict(overrides or {})])
+    return Subject(folder.path, rows, overrides, fingerprint)
+
+
+def runs_within(paths: Sequence[str | Path] | str | Path) -> list[Path]:
+    """Each run; in place of a cross-validation or a folder of runs, those inside it."""
+    runs: dict[Path, Path] = {}
+    for folder in map(RunFolder, [paths] if isinstance(paths, str | Path) else paths):
+        parent = folder.folds if folder.folds.is_dir() else folder.path
+        inside = natural_order([record.parent.name for record in parent.glob("[!.]*/run.json")])
+        for run in [parent / name for name in inside] or [folder.path]:
+            runs.setdefault(run.resolve(), run)
+    if not runs:
+        raise ConfigError("Give at least one run.")
+    return list(runs.values())

@@ -1,0 +1,59 @@
+"""Stretches of sound between pauses, found from a recording's loudness."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from jaxdecept.data.decoding import SAMPLE_RATE
+
+_STEP = 32  # samples, or 2 ms
+_WINDOW = 5  # steps: long enough to span the quiet part of a low voice's period
+_LOUD, _QUIET = 0.995, 0.02  # quantiles of the level
+_ABOVE_NOISE = 10  # dB
+_INAUDIBLE = -80  # dB below full scale
+_SHORTEST_SOUND = 0.01  # seconds
+
+
+def find_sounds(blocks: Iterable[np.ndarray], *, pause: float, silence_db: float) -> np.ndarray:
+    """[N, 2] start and end in seconds of each stretch between pauses of at least `pause` seconds.
+
+    A pause is `silence_db` quieter than the loud parts, or within 10 dB of the recording's own noise.
+    """
+    level = _levels(blocks)
+    if not len(level):
+        return np.zeros((0, 2))
+    quiet, loud = np.quantile(level, [_QUIET, _LOUD])
+    threshold = max(loud - silence_db, min(quiet + _ABOVE_NOISE, loud - _ABOVE_NOISE), _INAUDIBLE)
+    edges = np.flatnonzero(np.diff(level > threshold, prepend=False, append=False)).reshape(-1, 2)
+    # The window spreads a sound by half of its width, and a step counts whole if any of it is loud.
+    edges += (edges > 0) * (edges < len(level)) * [_WINDOW // 2, -(_WINDOW // 2)]
+    step = _STEP / SAMPLE_RATE
+    sounds = join_close(edges[edges[:, 0] < edges[:, 1]] * step, pause - 2 * step)[0]
+    sounds[1:, 0] = np.maximum(sounds[1:, 0], sounds[:-1, 1] + pause)  # so that a TextGrid keeps them apart
+    return sounds[sounds[:, 1] - sounds[:, 0] >= _SHORTEST_SOUND].round(6)
+
+
+def join_close(spans: np.ndarray, pause: float) -> tuple[np.ndarray, np.ndarray]:
+    """Join spans [N, 2], in order of their starts, across gaps shorter than `pause`.
+
+    Gives the joined spans, and the number of the one that each span went into.
+    """
+    reached = np.maximum.accumulate(spans[:, 1])
+    opens = np.append(True, spans[1:, 0] - reached[:-1] >= pause - 1e-9)[: len(spans)]
+    return np.column_stack([spans[opens, 0], reached[np.roll(opens, -1)]]), np.cumsum(opens) - 1
+
+
+def _levels(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """Decibels at each step. They are of the window's variance, which ignores any offset."""
+    moments = [np.zeros((2, 0))]
+    rest: np.ndarray = np.zeros(0)
+    for block in blocks:
+        samples = np.concatenate([rest, block], dtype=np.float64)
+        whole = len(samples) // _STEP * _STEP
+        steps, rest = samples[:whole].reshape(-1, _STEP), samples[whole:]
+        moments.append(np.stack([steps.mean(1), np.square(steps).mean(1)]))
+    if not (joined := np.hstack(moments)).size:
+        return np.zeros(0)
+    window = np.full(_WINDOW, 1 / _WINDOW)
+    mean, square = (np.convolve(np.pad(each, _WINDOW // 2, "edge"), window, "valid") for each in joined)
+    return 10 * np.log10(np.maximum(square - mean**2, 1e-12))

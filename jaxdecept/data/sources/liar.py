@@ -1,0 +1,43 @@
+"""LIAR (Wang 2017): PolitiFact's statements, with six verdicts made into two. For research only."""
+
+import re
+from collections.abc import Mapping
+
+from jaxdecept.data.tables import Table
+from jaxdecept.errors import DataError
+
+FILES = {"train.tsv": "train", "valid.tsv": "validation", "test.tsv": "test"}
+FIRST_LINE = re.compile(r"\s*\d+\.json\t")
+
+_DECEPTIVE, _TRUTHFUL = ("pants-fire", "false", "barely-true"), ("half-true", "mostly-true", "true")
+_WIDTH = 14
+# Columns 9 to 13 count the speaker's verdicts, this statement's included, and so are left out.
+_COLUMNS = {
+    "id": 0,
+    "label": 1,
+    "text": 2,
+    "subject": 3,
+    "speaker": 4,
+    "job": 5,
+    "state": 6,
+    "party": 7,
+    "context": 13,
+}
+
+
+def read(parts: Mapping[str, str], source: str) -> Table:
+    """From each part's text. Quotes in it are literal."""
+    records, numbers = [], []
+    for part, text in parts.items():
+        for number, line in enumerate(text.split("\n"), start=1):
+            if not line.strip():
+                continue
+            cells = line.split("\t")
+            if len(cells) != _WIDTH or cells[1].lower() not in _DECEPTIVE + _TRUTHFUL:
+                raise DataError(
+                    f"{source}{f' ({part})' if part else ''}, row {number}: LIAR's rows have {_WIDTH} cells, "
+                    "and a verdict in the second. Fetch the corpus again."
+                )
+            records.append({name: cells[place] for name, place in _COLUMNS.items()} | {"split": part})
+            numbers.append(number)
+    return Table.of(source, records, numbers, deceptive=",".join(_DECEPTIVE))

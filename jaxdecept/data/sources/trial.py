@@ -1,0 +1,32 @@
+"""Real-life Trial (Pérez-Rosas, Abouelenien, Mihalcea and Burzo 2015): courtroom clips with transcripts."""
+
+import re
+
+from jaxdecept.data.archives import Archive
+from jaxdecept.data.tables import Table
+from jaxdecept.errors import DataError
+
+_FILE = re.compile(
+    r"(?:^|/)(?P<kind>Clips|Transcription)/(?P<label>Deceptive|Truthful)/(?P<id>trial_(?:lie|truth)_\d+)\.\w+$"
+)
+
+
+def read(archive: Archive) -> Table | None:
+    matches = [match for name in archive.names if (match := _FILE.search(name))]
+    clips, transcripts = (
+        {m["id"]: m for m in matches if m["kind"] == kind} for kind in ("Clips", "Transcription")
+    )
+    if not matches:
+        return None
+    if clips and transcripts and (odd := sorted(clips.keys() ^ transcripts.keys())):
+        raise DataError(
+            f"{archive.path} lacks the clip or the transcript of {', '.join(odd)}. Fetch it again."
+        )
+    folder = archive.folder() if clips else None
+    records = [
+        {"id": name, "label": match["label"]}
+        | ({"audio": str(folder / match.string)} if folder else {})
+        | ({"text": archive.text(transcripts[name].string)} if transcripts else {})
+        for name, match in (clips or transcripts).items()
+    ]
+    return Table.of(str(archive.path), records, hides_speakers=True)

@@ -1,0 +1,129 @@
+"""An Optuna sampler on scikit-learn's Gaussian process. Optuna's own needs PyTorch."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.trial import FrozenTrial, TrialState
+from scipy import stats
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+RANDOM_TRIALS = 8
+_CANDIDATES = 2000
+_MOST_FITTED = 150  # trials that set the kernel's scales, which costs their number cubed many times over
+
+Space = Mapping[str, BaseDistribution]
+
+
+class GaussianSampler(optuna.samplers.BaseSampler):
+    """Proposes the point of `space` with the greatest expected improvement under a Matérn 5/2 kernel.
+
+    It maximises. Its draws follow from `seed` and the trial's number, so workers need no seeds of their own.
+    """
+
+    def __init__(self, space: Space, seed: int) -> None:
+        self.space, self.seed = dict(space), seed
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        return self.space
+
+    def sample_independent(self, study: Any, trial: Any, param_name: str, param_distribution: Any) -> Any:
+        raise KeyError(f"'{param_name}' is not in the sampler's space")
+
+    def sample_relative(self, study: optuna.Study, trial: FrozenTrial, search_space: Space) -> dict[str, Any]:
+        random = np.random.default_rng([self.seed, trial.number])
+        trials = [
+            other for other in study.get_trials(deepcopy=False) if other.params.keys() == self.space.keys()
+        ]
+        ended = [other for other in trials if other.state in (TrialState.COMPLETE, TrialState.PRUNED)]
+        if len(ended) < RANDOM_TRIALS:
+            return self._params(random.random(len(self.space)))
+        points, scores = self._points(ended), _standardised(ended)
+        leaders = points[np.argsort(-scores, kind="stable")[:3]]
+        candidates = self._snapped(_candidates(leaders, random))
+        under_way = self._points([other for other in trials if other.state == TrialState.RUNNING])
+        process = _fitted(self._inputs(points), scores, self._inputs(under_way), random)
+        mean, deviation = process.predict(self._inputs(candidates), return_std=True)
+        # The kernel's noise is no reason to look again.
+        deviation = np.sqrt(np.maximum(deviation**2 - process.kernel_.k2.noise_level, 1e-12))
+        z = (mean - process.predict(self._inputs(points)).max()) / deviation
+        return self._params(candidates[np.argmax(deviation * (z * stats.norm.cdf(z) + stats.norm.pdf(z)))])
+
+    def _params(self, point: np.ndarray) -> dict[str, Any]:
+        return {
+            name: _value(kind, share) for (name, kind), share in zip(self.space.items(), point, strict=True)
+        }
+
+    def _points(self, trials: list[FrozenTrial]) -> np.ndarray:
+        return self._in_unit_cube([trial.params for trial in trials])
+
+    def _snapped(self, points: np.ndarray) -> np.ndarray:
+        """Each point where its rounded values lie."""
+        return self._in_unit_cube(list(map(self._params, points)))
+
+    def _in_unit_cube(self, params: list[dict[str, Any]]) -> np.ndarray:
+        shares = [[_share(kind, each[name]) for name, kind in self.space.items()] for each in params]
+        return np.reshape(shares, (-1, len(self.space)))
+
+    def _inputs(self, points: np.ndarray) -> np.ndarray:
+        """Choices have no order, so three or more take a column each."""
+        columns = []
+        for kind, shares in zip(self.space.values(), points.T, strict=True):
+            count = len(kind.choices) if isinstance(kind, CategoricalDistribution) else 0
+            columns.append(np.eye(count)[(shares * count).astype(int)] if count > 2 else shares[:, None])
+        return np.hstack(columns)
+
+
+def _ends(kind: Any) -> tuple[float, float]:
+    """Of a numeric range, on its own scale. Each whole number owns the stretch that rounds to it."""
+    margin = 0.5 * isinstance(kind, IntDistribution)
+    low, high = kind.low - margin, kind.high + margin
+    return (np.log(low), np.log(high)) if kind.log else (low, high)
+
+
+def _value(kind: Any, share: float) -> Any:
+    if isinstance(kind, CategoricalDistribution):
+        return kind.choices[min(int(share * len(kind.choices)), len(kind.choices) - 1)]
+    low, high = _ends(kind)
+    place = low + share * (high - low)
+    value = min(max(float(np.exp(place) if kind.log else place), kind.low), kind.high)
+    return round(value) if isinstance(kind, IntDistribution) else value
+
+
+def _share(kind: Any, value: Any) -> float:
+    if isinstance(kind, CategoricalDistribution):
+        return (kind.choices.index(value) + 0.5) / len(kind.choices)
+    low, high = _ends(kind)
+    return ((np.log(value) if kind.log else value) - low) / (high - low)
+
+
+def _standardised(trials: list[FrozenTrial]) -> np.ndarray:
+    """A pruned trial counts with its last score, and one that has none with the worst."""
+    scores = np.array([trial.value for trial in trials], float)
+    scores = np.nan_to_num(scores, nan=min(scores[~np.isnan(scores)], default=0))
+    return (scores - scores.mean()) / (scores.std() or 1)
+
+
+def _candidates(leaders: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Half lie anywhere, and half at various distances from the best points so far."""
+    shape = _CANDIDATES // 2, leaders.shape[1]
+    steps = random.standard_normal(shape) * 10 ** random.uniform(-2, -0.4, (shape[0], 1))
+    return np.vstack([random.random(shape), (random.choice(leaders, shape[0]) + steps).clip(0, 1)])
+
+
+def _fitted(x: np.ndarray, scores: np.ndarray, under_way: np.ndarray, random: np.random.Generator) -> Any:
+    """Trials under way count with their predicted scores, which sends other workers elsewhere."""
+    shape = kernels.Matern(np.full(x.shape[1], 0.25 * x.shape[1] ** 0.5), (0.05, 20), nu=2.5)
+    kernel = kernels.ConstantKernel(1, (0.1, 100)) * shape + kernels.WhiteKernel(0.05, (1e-6, 1))
+    some = random.permutation(len(x))[:_MOST_FITTED]
+    with warnings.catch_warnings(action="ignore"):  # a scale at its bound only says that a setting is idle
+        scaled = GaussianProcessRegressor(kernel).fit(x[some], scores[some])
+    process = GaussianProcessRegressor(scaled.kernel_, optimizer=None).fit(x, scores)
+    if len(under_way):
+        process.fit(np.vstack([x, under_way]), np.append(scores, process.predict(under_way)))
+    return process

@@ -1,0 +1,89 @@
+"""Opening the Optuna study of a search, which several workers may share."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import optuna
+import sqlalchemy
+
+from jaxdecept import files
+from jaxdecept.classifiers.config import Config, read_config
+from jaxdecept.errors import RunError
+from jaxdecept.experiments import folders, identity
+from jaxdecept.experiments.gaussian_sampler import RANDOM_TRIALS
+from jaxdecept.experiments.run_folder import Row
+from jaxdecept.files import write_text
+
+BEST_CONFIG, TRIALS = "best.toml", "trials.csv"
+_RECORD = "jaxdecept"  # the study's user attribute
+_SECONDS_TO_WAIT_FOR_LOCK = 120
+
+
+@contextmanager
+def opened_study(
+    out: Path,
+    config: Config,
+    rows: list[Row],
+    sampler: optuna.samplers.BaseSampler,
+    url: str | None,
+    overwrite: bool,
+) -> Iterator[optuna.Study]:
+    """The study in `out`, or the one at `url` that has its name. Other data or settings are refused."""
+    marker, name = out / "search.json", out.resolve().name if url else "search"
+    pruner = optuna.pruners.MedianPruner(RANDOM_TRIALS, n_warmup_steps=max(config.train.epochs // 5, 1))
+    with _explained(out):
+        with folders.claimed(out, marker, "search", wait=True):
+            write_text(marker, json.dumps({"study": name}))
+            storage = _storage(out, url)
+            if overwrite:
+                with suppress(KeyError):
+                    optuna.delete_study(study_name=name, storage=storage)
+                for file in BEST_CONFIG, TRIALS:
+                    (out / file).unlink(missing_ok=True)
+            study = optuna.create_study(
+                storage=storage, study_name=name, direction="maximize", load_if_exists=True, sampler=sampler,
+                pruner=pruner if config.tune.prune else optuna.pruners.NopPruner(),
+            )  # fmt: skip
+            _require_same(study, out, config, rows)
+        yield study
+
+
+def _storage(out: Path, url: str | None) -> optuna.storages.RDBStorage:
+    own = sqlalchemy.URL.create("sqlite", database=str(out.resolve() / "study.sqlite"))
+    url = url or own.render_as_string()
+    options = {"connect_args": {"timeout": _SECONDS_TO_WAIT_FOR_LOCK}} if url.startswith("sqlite") else {}
+    return optuna.storages.RDBStorage(url, options)
+
+
+def _require_same(study: optuna.Study, out: Path, config: Config, rows: list[Row]) -> None:
+    record = study.user_attrs.get(_RECORD)
+    data = files.fingerprint(rows)
+    if record is None:
+        if study.trials:
+            raise RunError(f"The storage has another program's study '{study.study_name}'. Rename --out.")
+        study.set_user_attr(_RECORD, {"format": folders.FORMAT, "config": config.to_table(), "data": data})
+        return
+    folders.require_known_format(record["format"], out)
+    changes = identity.config_changes(read_config(record["config"]), config)
+    if changes or record["data"] != data:
+        raise folders.other_work(out, "a search", changes or ["the rows have changed"])
+
+
+@contextmanager
+def _explained(out: Path) -> Iterator[None]:
+    """Quieten Optuna, whose lines repeat ours, and report a storage's failure without a traceback."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(logging.ERROR)
+    try:
+        yield
+    except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError, ImportError) as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise RunError(
+            f"The study of {out} cannot be used ({cause}). Check the disk or --storage, "
+            "and run the same command to carry on."
+        ) from error
+    finally:
+        optuna.logging.set_verbosity(verbosity)

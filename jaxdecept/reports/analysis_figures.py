@@ -1,0 +1,74 @@
+"""Figures 2 to 6 of Barsever et al., as PNG bytes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from jaxdecept.reports.figures import as_png, plain
+
+Lines = Sequence[Mapping[str, Any]]
+
+_COLOURS = {"truthful": "#2b6cb0", "deceptive": "#c2452d"}
+
+
+def _by_tag(names: Sequence[str], title: str, y_label: str) -> tuple[Figure, Any]:
+    figure = Figure((max(6, 1.5 + 0.34 * len(names)), 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.set_xticks(range(len(names)), list(map(plain, names)), rotation=60 * (len(names) > 8))
+    axes.set(ylabel=y_label, xlim=(-0.6, len(names) - 0.4))
+    figure.suptitle(plain(title), fontsize=9, wrap=True)
+    return figure, axes
+
+
+def _column(lines: Lines, key: str) -> np.ndarray:
+    return np.nan_to_num(np.array([line.get(key) for line in lines], float))
+
+
+def ablation(lines: Lines, source: str) -> bytes:
+    figure, axes = _by_tag(
+        [line["tag"] for line in lines], f"Parts of speech masked in {source}", "Accuracy (%)"
+    )
+    for key, name, shift in (
+        ("accuracy", "The tag", -0.12),
+        ("control_accuracy", "As many words at random", 0.12),
+    ):
+        means, deviations = 100 * _column(lines, key), 100 * _column(lines, f"{key}_deviation")
+        axes.errorbar(np.arange(len(lines)) + shift, means, deviations, fmt="o", label=name)
+    axes.axhline(100 * lines[0]["accuracy"], linestyle=":", color="grey")
+    axes.legend(frameon=False)
+    return as_png(figure)
+
+
+def tags(lines: Lines, name: str, title: str) -> dict[str, bytes]:
+    """The figures NAME-counts and NAME-shares."""
+    names, figures = list(dict.fromkeys(line["tag"] for line in lines)), {}
+    for kind, key, y_label in (
+        ("counts", "mean_where_held", "Mean count where held"),
+        ("shares", "share_holding", "Share that holds the tag"),
+    ):
+        figure, axes = _by_tag(names or ["none"], title, y_label)
+        for shift, (label, colour) in zip((-0.2, 0.2), _COLOURS.items(), strict=True):
+            if own := [line for line in lines if line["label"] == label]:
+                errors = _column(own, "deviation_where_held") if kind == "counts" else None
+                axes.bar(
+                    np.arange(len(own)) + shift, _column(own, key), 0.4, yerr=errors, color=colour,
+                    label=f"{label} ({own[0]['samples']})", error_kw={"linewidth": 0.7},
+                )  # fmt: skip
+                axes.legend(frameon=False)
+        figures[f"{name}-{kind}"] = as_png(figure)
+    return figures
+
+
+def gan_losses(history: Lines) -> bytes:
+    figure = Figure((9, 3), layout="constrained")
+    for axes, key in zip(
+        figure.subplots(1, 3), ("generator_loss", "discriminator_loss", "fooled"), strict=True
+    ):
+        for label, colour in _COLOURS.items():
+            own = [line for line in history if line["label"] == label]
+            axes.plot(_column(own, "step"), _column(own, key), color=colour, linewidth=0.8, label=label)
+        axes.set(xlabel="Step", ylabel=key.replace("_", " ").capitalize())
+    axes.legend(frameon=False)
+    return as_png(figure)
