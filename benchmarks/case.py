@@ -32,7 +32,7 @@ class Case:
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        """`count`, `unit`, `flops`, and any of `config`, `paths` and `texts`."""
+        """`count`, `unit`, `flops`, and any of `config`, `paths`, `texts` and `variants`."""
         return json.loads((self.folder / "facts.json").read_bytes())
 
     @cached_property

@@ -33,6 +33,10 @@ class Row:
     ours: Side = OURS
 
 
+_MASKING = (
+    Side(EAGER.title, "analyses.sorted_variants"),
+    Side(UNTUNED.title, "analyses.padded_variants", "untuned"),
+)
 _MODELS = {
     "dnn": "DNN",
     "blstm-words": "Word BLSTM",
@@ -77,6 +81,13 @@ ROWS = (
         for kind, title in _MODELS.items()
     ),
     *(Row(f"train-{kind}", f"{title}, training", _training_peers(kind)) for kind, title in _MODELS.items()),
+    Row("ablate-bert", "ablate, BERT", _MASKING),
+    Row("swing-bert", "swing, BERT", _MASKING),
+    Row(
+        "gan-bert",
+        "GAN sampling, BERT",
+        (Side(EAGER.title, "analyses.sampling"), Side(UNTUNED.title, "analyses.usual_sampling", "untuned")),
+    ),
     Row(
         "scaling",
         "Hybrid, training on all devices",

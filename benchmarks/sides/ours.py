@@ -12,6 +12,7 @@ import jaxdecept
 from benchmarks.case import Case, Way
 from benchmarks.sides.cold_start import last_probability
 from jaxdecept.bench import jobs
+from jaxdecept.bench.job import Job
 from jaxdecept.bench.workloads import Workloads
 from jaxdecept.engine.weights import flat
 
@@ -19,9 +20,7 @@ from jaxdecept.engine.weights import flat
 def on_all_devices(case: Case) -> dict[str, Way]:
     job = _job(case)
     _export(case, job)
-    if case.is_training and job.model and job.examples:
-        return {"": Way(job.work, jobs.features_to_predictions(job.model, job.examples).work)}
-    return {"": Way(job.work)}
+    return {"": Way(job.work, job.outputs)}
 
 
 def on_one_device(case: Case) -> dict[str, Way]:
@@ -45,12 +44,12 @@ def cold_start(case: Case) -> dict[str, Way]:
     }
 
 
-def _job(case: Case, devices: int | None = None) -> jobs.Job:
+def _job(case: Case, devices: int | None = None) -> Job:
     return jobs.built_in(Workloads(case.folder.parent, case.scale, case.tiny, devices))[case.job]()
 
 
-def _export(case: Case, job: jobs.Job) -> None:
-    facts: dict[str, Any] = {"count": job.count, "unit": job.unit, "flops": None}
+def _export(case: Case, job: Job) -> None:
+    facts: dict[str, Any] = {"count": job.count, "unit": job.unit, "flops": None, "variants": job.variants}
     arrays: dict[str, Any] = {"batches": job.batches}
     if job.corpus:
         facts |= {"texts": job.corpus.texts, "paths": [str(clip.path) for clip in job.corpus.clips or ()]}

@@ -24,7 +24,7 @@ def load(case: Case) -> Classifier:
     return Classifier(case).to(DEVICE).eval()
 
 
-def _precision() -> torch.autocast:
+def precision() -> torch.autocast:
     return torch.autocast(DEVICE, torch.bfloat16, enabled=GPU)
 
 
@@ -52,7 +52,7 @@ def untuned(case: Case) -> dict[str, Way]:
     batches = batching.in_order(
         np.arange(len(case.arrays["labels"])), case.facts["config"]["train"]["batch_size"]
     )
-    return {"": Way(partial(_predict, model, (case.arrays.get("acoustic"), case.sequences), batches))}
+    return {"": Way(partial(predict, model, (case.arrays.get("acoustic"), case.sequences), batches))}
 
 
 def _tuned(case: Case, model: Classifier) -> dict[str, Way]:
@@ -91,13 +91,13 @@ def predict_sorted(
     lengths, heard = np.array([len(x) for x in sequences or (() if acoustic is None else acoustic)]), None
     if model.kind == "hybrid" and acoustic is not None and len(acoustic) > size:
         # The dense branch goes first, in large batches, so that grouping by length does not shrink them.
-        with torch.inference_mode(), _precision():
+        with torch.inference_mode(), precision():
             blocks = torch.from_numpy(acoustic).to(DEVICE).split(_DENSE_ROWS)
             heard = torch.cat([model.hear(block).clone() for block in blocks])
     # Without padding, a CPU's LSTM takes its fast path. Long transcripts have too many lengths for that.
     equal = not GPU and model.kind != "bert" and len(set(lengths)) <= len(lengths) / 8
     batches = batching.by_length(lengths, size, equal=equal)
-    return _predict(model, (acoustic if heard is None else None, sequences), batches, heard)
+    return predict(model, (acoustic if heard is None else None, sequences), batches, heard)
 
 
 def _logits(
@@ -110,14 +110,14 @@ def _logits(
     }
     if GPU:
         torch.compiler.cudagraph_mark_step_begin()
-    with _precision():
+    with precision():
         return [logits.float() for logits in model(**tensors, heard=None if heard is None else heard[rows])]
 
 
-def _predict(
+def predict(
     model: Classifier, features: Features, batches: list[np.ndarray], heard: torch.Tensor | None = None
 ) -> np.ndarray:
-    with torch.inference_mode(), _precision():  # entered once, it casts each weight once
+    with torch.inference_mode(), precision():  # entered once, it casts each weight once
         outputs = (
             torch.cat([_logits(model, features, rows, heard)[0].softmax(-1)[:, 1] for rows in batches])
             .cpu()
