@@ -39,6 +39,13 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
+def nltk_data(real_data):
+    import nltk
+
+    nltk.data.path.append(str(real_data / "nltk_data"))
+
+
+@pytest.fixture(scope="session")
 def torch():
     return optional_module("torch")
 

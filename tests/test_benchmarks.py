@@ -7,7 +7,16 @@ import jaxdecept
 from jaxdecept.cli import main
 
 # Between them, these reach every kind of peer.
-ROWS = ["mfcc", "wav-hybrid", "cold-start", "text-blstm-words", "predict-hybrid", "train-dnn"]
+ROWS = [
+    "mfcc",
+    "wav-hybrid",
+    "cold-start",
+    "text-blstm-words",
+    "predict-hybrid",
+    "train-dnn",
+    "swing-bert",
+    "gan-bert",
+]
 
 
 def test_a_smoke_run_agrees_with_the_peers_and_writes_its_files(torch, opensmile, tmp_path):

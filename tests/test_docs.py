@@ -1,18 +1,31 @@
+import dataclasses
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from flax.traverse_util import flatten_dict
 
 from jaxdecept import read_config
+from jaxdecept.analysis.adversaries import GanSettings
+from jaxdecept.cli import main
+from jaxdecept.data import write_table
+from jaxdecept.data.textgrid import Interval, write_textgrid
 
 DOCS = Path(__file__).parents[1] / "docs"
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
 def test_the_library_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}
-    for example in re.findall(r"```python\n(.*?)```", (DOCS / "library.md").read_text("utf-8"), re.S):
+    for example in examples(DOCS / "library.md", "python"):
         exec(example, names)
     assert names["scores"]["accuracy"] > 0.82  # beyond what either modality allows alone
     assert 0 < names["p"][0] < 1
@@ -22,10 +35,73 @@ def test_the_library_examples_run(tmp_path, monkeypatch):
 
 
 def test_every_setting_is_documented():
-    text = "".join((DOCS / page).read_text("utf-8") for page in ("configs.md", "data.md", "experiments.md"))
+    text = "".join(
+        (DOCS / page).read_text("utf-8") for page in ("configs.md", "data.md", "experiments.md", "tuning.md")
+    )
     keys = [
         key
         for name in ("hybrid", "ngram", "forest")
         for key in flatten_dict(read_config(name).to_table(), sep=".")
     ]
     assert [key for key in keys if not re.search(rf"`(\w+\.)?{key.split('.', 1)[-1]}`", text)] == []
+    analyses = (DOCS / "analyses.md").read_text("utf-8")
+    assert [f.name for f in dataclasses.fields(GanSettings) if f"`gan.{f.name}`" not in analyses] == []
+
+
+@pytest.fixture
+def users_files(small_corpus, tmp_path, monkeypatch):
+    """Small synthetic stand-ins for the files that the examples name."""
+    import soundfile
+    import tensorflow_datasets
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tensorflow_datasets.core.constants, "DATA_DIR", str(tmp_path / "tfds"))
+    columns = {"text": small_corpus.texts, "label": small_corpus.labels, "speaker": small_corpus.speakers}
+    write_table("calls.csv", columns | {"audio": [clip.path for clip in small_corpus.clips]})
+    shutil.copy("calls.csv", "new.csv")
+    assert main(["features", "calls.csv", "--out", "is09.parquet"]) == 0
+    rows = "".join(f"{row % 2},{row % 2}\n" for row in range(20))
+    Path("is09.arff").write_text(f"@attribute pitch numeric\n@attribute class numeric\n@data\n{rows}")
+    soundfile.write("ann.wav", np.random.default_rng(0).uniform(-0.1, 0.1, 80_000), 16000)
+    write_textgrid(Path("ann.TextGrid"), "words", [Interval(n / 4, n / 4 + 0.1, "no") for n in range(20)], 5)
+    write_table("ann.csv", {"time": np.arange(20) / 4 + 0.1, "key": "TF" * 10})
+
+
+@pytest.mark.usefixtures("users_files", "nltk_data")
+@pytest.mark.parametrize("page", ["../README", "recordings", "sources", "tuning", "analyses", "models"])
+def test_the_commands_run(page, tiny_encoder):
+    """On the stand-ins, with a tiny encoder and less training."""
+    lines = "".join(examples(DOCS / f"{page}.md", "sh")).replace("\\\n", " ").splitlines()
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("jaxdecept ")]
+    assert commands
+    for words in commands:
+        words = ["calls.csv" if word == "ott" else word for word in words]
+        words += ["--set", "train.epochs=1"] * (words[0] in ("train", "tune"))
+        words += ["--trials", "1"] * ("--trials" in words) + ["--seeds", "2"] * ("--seeds" in words)
+        if "bert" in words or any("model.encoder" in word for word in words):
+            words += ["--set", f"model.encoder={tiny_encoder}"]
+        assert main(words) == 0, words
+
+
+@pytest.mark.usefixtures("users_files")
+def test_the_other_python_examples_run():
+    names = {"waveforms": [np.zeros(1600), np.ones(800)]}
+    for example in examples(PAGES[0], "python") + examples(DOCS / "data.md", "python"):
+        exec(example, names)
+    assert (names["p"].shape, names["x"].shape, len(names["train"]) > 1000) == ((80,), (2, 384), True)
+
+
+def test_the_configs_are_valid(tmp_path):
+    for example in (example for page in PAGES for example in examples(page, "toml")):
+        (tmp_path / "config.toml").write_text(example)
+        assert read_config(tmp_path / "config.toml") != read_config("hybrid")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

@@ -176,7 +176,7 @@ def test_a_clip_is_a_slice_of_its_file_whatever_else_is_read(recording, spans):
 
 def test_a_file_is_decoded_once(recording, monkeypatch):
     opened, stream = [], decoding.stream
-    monkeypatch.setattr(decoding, "stream", lambda path: opened.append(path) or stream(path))
+    monkeypatch.setattr(decoding, "stream", lambda path, _: opened.append(path) or stream(path))
     read([Clip(recording[0], start, start + 2) for start in (9, 0, 4, 1)])
     assert opened == [recording[0]]
 

@@ -1,0 +1,142 @@
+import csv
+import dataclasses
+import json
+
+import nltk
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import jaxdecept
+from jaxdecept.analysis import tag_counts, tagging
+from jaxdecept.cli import main
+from jaxdecept.data import write_table
+from jaxdecept.errors import DataError, RunError
+
+pytestmark = pytest.mark.usefixtures("nltk_data")
+MODELS = ["ngram", "blstm-words", "bert"]
+
+
+def table(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_ablate_finds_the_planted_part_of_speech(runs, planted, tmp_path, name):
+    results = jaxdecept.ablate(runs(name), planted, tmp_path)
+    lines = {line["tag"]: line for line in results["tags"]}
+    assert lines.pop("none")["accuracy"] == 1
+    cue = lines.pop("CD")
+    assert (cue["words_masked"], lines["NN"]["words_masked"]) == (1, 3)
+    assert cue["accuracy"] < 0.7 < 0.85 < cue["control_accuracy"]
+    assert min(line["accuracy"] for line in lines.values()) > 0.75
+    assert {line["rows"] for line in table(tmp_path / "runs.csv")} == {"36"}  # the test part
+    assert (tmp_path / "ablation.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_swing_finds_the_planted_sentence(runs, planted, tmp_path, name):
+    results = jaxdecept.swing(runs(name), planted, tmp_path)
+    swings, sentences = table(tmp_path / "swing.csv"), table(tmp_path / "sentences.csv")
+    assert len(swings) == sum(results["swing"].values()) >= 10
+    assert all("nights" in line["text"] for line in swings[:10])
+    assert len(sentences) == 4 * 36
+    changes = {
+        cue: [abs(float(x["change"])) for x in sentences if ("nights" in x["text"]) == cue]
+        for cue in (True, False)
+    }
+    assert np.mean(changes[True]) > 2 * np.mean(changes[False])
+    for line in (line for line in table(tmp_path / "tags.csv") if line["tag"] == "CD"):
+        cues = [x for x in swings if x["label"] == line["label"] and "nights" in x["text"]]
+        assert float(line["share_holding"] or 0) * int(line["samples"]) == pytest.approx(len(cues))
+
+
+def test_seeds_are_trained_and_ablated_in_two_commands(planted, tmp_path, capsys):
+    write_table(
+        data := tmp_path / "data.csv",
+        {"text": planted.texts, "label": planted.labels, "speaker": planted.speakers},
+    )
+    assert main(["train", "ngram", "--data", str(data), "--out", str(tmp_path / "runs"), "--seeds", "3"]) == 0
+    ablate = ["ablate", str(tmp_path / "runs"), "--data", str(data), "--out", str(tmp_path / "out"), "--tags"]
+    assert main([*ablate, "cd,NN"]) == 0
+    accuracies = [float(x["accuracy"]) for x in table(tmp_path / "out/runs.csv") if x["tag"] == "CD"]
+    (line,) = (x for x in table(tmp_path / "out/ablation.csv") if x["tag"] == "CD")
+    assert len(accuracies) == 3
+    assert float(line["accuracy_deviation"]) == pytest.approx(np.std(accuracies, ddof=1))
+    assert main([*ablate, "NN"]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert main([*ablate, "NN", "--overwrite"]) == 0
+    assert main([*ablate, "NOUN"]) == 1
+    assert "Did you mean 'NN'" in capsys.readouterr().err
+
+
+def test_texts_stay_text_and_no_run_or_result_is_lost(runs, planted, tmp_path):
+    hostile = [f"=1+1 <script>alert({row})</script> was here. We stayed seven nights." for row in range(3)]
+    corpus = jaxdecept.Corpus(texts=[*hostile, "One sentence."], labels=[1] * 4, source="<b>mine</b>")
+    results = jaxdecept.swing(runs("ngram"), corpus, tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<script" not in page and "<b>" not in page and "&lt;script&gt;alert(2)" in page
+    assert table(tmp_path / "sentences.csv")[0]["text"].startswith("'=1+1")
+    assert results["left_out"] == 1
+    assert jaxdecept.swing(runs("ngram"), corpus, tmp_path) == results
+    with pytest.raises(RunError, match="other data"):
+        jaxdecept.swing(runs("ngram"), dataclasses.replace(corpus, labels=[0] * 4), tmp_path)
+    for out in runs("ngram"), tmp_path:
+        with pytest.raises(RunError, match="holds other files"):
+            jaxdecept.ablate(runs("ngram"), planted, out, overwrite=True)
+    assert json.loads((tmp_path / "results.json").read_text()) == results
+    with pytest.raises(DataError, match="two sentences"):
+        jaxdecept.swing(runs("ngram"), corpus.take([3]), tmp_path / "short")
+
+
+def test_length_alone_is_not_taken_for_less_variation():
+    random, labels = np.random.default_rng(0), np.arange(600) % 2
+    mix = random.dirichlet(np.full(12, 5.0))
+    shorter = random.multinomial(random.integers(8, np.where(labels, 14, 40)), mix)
+    found = tag_counts.variation(shorter, labels, np.arange(600) // 4)
+    assert found["counts"]["interval"][1] < 0.8
+    assert found["length_controlled"]["interval"][0] < 1 < found["length_controlled"]["interval"][1]
+    deviations = [np.sqrt(shorter[labels == label].var(0, ddof=1).sum()) for label in (0, 1)]
+    assert found["counts"]["ratio"] == pytest.approx(deviations[1] / deviations[0])
+
+    formulaic = random.multinomial(np.where(labels, 8, 20), mix) + labels[:, None]
+    assert tag_counts.variation(formulaic, labels, np.arange(600))["length_controlled"]["interval"][1] < 0.8
+    assert tag_counts.variation(formulaic[:6], labels[:6], np.arange(6)) is None
+
+
+def test_words_keep_their_places_among_quotes_and_contractions():
+    text = "\u201cWe didn\u2019t,\u201d he said. It's ''two'' \"rooms\" \U0001f600!"
+    found = [(text[slice(*word.span)], word.tag) for word in tagging.words(text)]
+    assert [word for word, _ in found] == ["We", "did", "n\u2019t", "he", "said", "It", "'s", "two", "rooms"]
+    assert {("two", "CD"), ("rooms", "NNS"), ("n\u2019t", "RB")} <= set(found)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.text(max_size=3) | st.sampled_from([" ", "'", '"', "`", ".", "...", "--", "cannot", "(", "A"])
+    )
+)
+def test_any_text_can_be_tagged(parts):
+    text = "".join(parts)
+    edges = [edge for word in tagging.words(text) for edge in word.span]
+    assert [0, *edges, len(text)] == sorted([0, *edges, len(text)])
+
+
+def test_nltk_data_is_fetched_on_first_use_and_a_failure_is_explained(monkeypatch):
+    fetched = []
+
+    def load():
+        if not fetched:
+            raise LookupError
+        return "tool"
+
+    monkeypatch.setattr(nltk.data, "path", [])
+    monkeypatch.setattr(nltk, "download", lambda *_, **__: False)
+    with pytest.raises(DataError, match="NLTK_DATA"):
+        tagging._with_data("punkt_tab", load)
+    monkeypatch.setattr(nltk, "download", lambda *words, **_: not fetched.append(words))
+    assert tagging._with_data("punkt_tab", load) == "tool"
+    assert fetched == [("punkt_tab", *nltk.data.path)]

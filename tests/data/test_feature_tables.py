@@ -1,0 +1,180 @@
+import contextlib
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import jaxdecept
+from jaxdecept.cli import main
+from jaxdecept.data import Features, read_corpus
+from jaxdecept.errors import DataError
+
+NAMES = [f"F0_sma[{n}]_max" for n in range(8)]
+VALUES = np.arange(24, dtype=np.float32).reshape(3, 8) / 4 - 1
+IDS = "a", "b", "c"
+CELLS = [[f"{x:e}" for x in row] for row in VALUES]
+SMILE_CSV = "\n".join(
+    [";".join(["name", "frameTime", *NAMES, "class"])]
+    + [
+        ";".join([f"'{name}'", "0.0", *row, label])
+        for name, row, label in zip(IDS, CELLS, "101", strict=True)
+    ]
+)
+ARFF = "\n".join(
+    [
+        "% made by hand",
+        "@relation x",
+        "@attribute name string",
+        *(f"@ATTRIBUTE '{name}' numeric" for name in NAMES),
+    ]
+    + ["@attribute class {lie, truth}", "", "@data", "", "% a comment"]
+    + [
+        ",".join([f"'{n}'", *row, label])
+        for n, row, label in zip(IDS, CELLS, ("lie", "truth", "lie"), strict=True)
+    ]
+)
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    (tmp_path / "calls.csv").write_text("audio,label,text\ngone/c.wav,1,x\ngone/a.wav,1,y\ngone/b.wav,0,z\n")
+    return tmp_path / "calls.csv"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "encoding"),
+    [
+        ("f.csv", SMILE_CSV, "utf-8"),
+        (
+            "f.csv",
+            "Features\n\n" + SMILE_CSV.replace(".", ",").replace("\n'b", "\n;;;;;;;;;;\n\n'b"),
+            "utf-8-sig",
+        ),
+        ("f.txt", SMILE_CSV.replace(";", "\t").replace("\n", "\r\n"), "utf-16"),
+        (
+            "f.csv",
+            SMILE_CSV.replace("\n'c", f"\n{SMILE_CSV.splitlines()[0]}\n'c").replace(";", ", "),
+            "utf-8",
+        ),
+        ("f.arff", ARFF, "utf-8"),
+    ],
+    ids=["plain", "spreadsheet", "utf-16", "joined", "arff"],
+)
+def test_opensmile_tables_alone_and_beside_a_manifest(tmp_path, manifest, name, text, encoding):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    alone, beside = read_corpus(tmp_path / name), read_corpus(manifest, features=tmp_path / name)
+    assert (alone.ids, alone.labels.tolist()) == (IDS, [1, 0, 1])
+    assert alone.features.names == beside.features.names == tuple(NAMES)
+    np.testing.assert_array_equal(alone.features.values, VALUES)
+    np.testing.assert_array_equal(beside.features.values, VALUES[[2, 0, 1]])
+
+
+def test_parquet_and_numpy_and_no_label_among_the_features(tmp_path, manifest):
+    columns = {
+        "file": [f"C:\\x\\{name}.wav" for name in IDS],
+        "Label": [1, 0, 1],
+        "__index_level_0__": [0, 1, 2],
+    }
+    pyarrow.parquet.write_table(
+        pyarrow.table(columns | dict(zip("pqrstuvw", VALUES.T, strict=True))), tmp_path / "f.parquet"
+    )
+    np.savez(tmp_path / "f.npz", features=VALUES, id=IDS)
+    np.save(tmp_path / "f.npy", VALUES[[2, 0, 1]].astype(np.float64))
+    for name in "f.parquet", "f.npz", "f.npy":
+        np.testing.assert_array_equal(
+            read_corpus(manifest, features=tmp_path / name).features.values, VALUES[[2, 0, 1]]
+        )
+
+
+def test_published_samples(real_data):
+    is09, emobase = (
+        read_corpus(real_data / "formats/opensmile" / name) for name in ("IS09_func.csv", "emobase.arff")
+    )
+    assert is09.features.names == jaxdecept.features.IS09_NAMES
+    assert (emobase.features.values.shape, emobase.labels) == ((2, 988), None)
+
+
+def test_what_cannot_be_matched_or_is_no_number_is_refused(tmp_path, manifest):
+    path = tmp_path / "f.csv"
+    for text, message in (
+        (SMILE_CSV.replace("'a'", "'b'"), r"row 3, 4 \(2 in all\)"),
+        (SMILE_CSV.replace(CELLS[1][2], "nan"), r"row 3: 'F0_sma\[2\]_max' is 'nan'"),
+        (SMILE_CSV.replace(CELLS[1][2], "1e99"), "row 3.*no finite number"),
+        (SMILE_CSV.replace(CELLS[1][2] + ";", ""), "Expected 11 columns"),
+        ("", "cannot be read|no columns"),
+    ):
+        path.write_text(text)
+        with pytest.raises(DataError, match=message):
+            read_corpus(manifest, features=path)
+    for array, message in (
+        (VALUES[:2], "2 rows and no ids"),
+        (VALUES * np.nan, "row 2"),
+        (np.array([{}]), "cannot be read"),
+    ):
+        np.save(tmp_path / "f.npy", array)
+        with pytest.raises(DataError, match=message):
+            read_corpus(manifest, features=tmp_path / "f.npy")
+
+
+@pytest.mark.parametrize(
+    ("preset", "setting"),
+    [("dnn", "train.epochs=2"), ("hybrid", "train.epochs=2"), ("forest", "model.trees=9")],
+)
+def test_a_table_trains_the_model_that_the_recordings_would(
+    small_manifest, small_corpus, tmp_path, preset, setting
+):
+    data, table = str(small_manifest), str(tmp_path / "is09.parquet")
+    assert main(["features", data, "--out", table]) == 0
+    for name, more in ("heard", []), ("read", ["--features", table]):
+        assert (
+            main(["train", preset, "--data", data, "--out", str(tmp_path / name), "--set", setting, *more])
+            == 0
+        )
+    heard, read = (jaxdecept.load(tmp_path / name) for name in ("heard", "read"))
+    features = read_corpus(data, features=table).features
+    reordered = jaxdecept.Corpus(
+        texts=small_corpus.texts, features=Features(features.names[::-1], features.values[:, ::-1])
+    )
+    expected = heard.predict_proba(small_corpus)
+    np.testing.assert_allclose(read.predict_proba(reordered), expected, atol=1e-3)
+    np.testing.assert_allclose(read.predict_proba(small_corpus), expected, atol=1e-3)
+    assert jaxdecept.evaluate(tmp_path / "read", read_corpus(data, features=table))["left_out"] > 50
+
+
+def test_a_model_refuses_other_features_than_its_own(small_corpus, tmp_path):
+    values = np.random.default_rng(0).normal(small_corpus.labels[:, None] * 9, size=(80, 2))
+    corpus = jaxdecept.Corpus(features=Features(["x", "y"], values), labels=small_corpus.labels)
+    jaxdecept.train("forest", corpus, tmp_path / "run", overrides={"model.trees": 5})
+    model = jaxdecept.load(tmp_path / "run")
+    assert ((model.predict_proba(corpus) > 0.5) == corpus.labels).all()
+    with pytest.raises(DataError, match="cannot read recordings"):
+        model.predict_proba(small_corpus)
+    with pytest.raises(DataError, match="such as 'y'"):
+        model.predict_proba(jaxdecept.Corpus(features=Features(["x", "z"], values)))
+    with pytest.raises(DataError, match="needs the recordings"):
+        jaxdecept.train("blstm-mfcc", corpus, tmp_path / "frames")
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(
+    st.sampled_from([("f.arff", ARFF), ("f.csv", SMILE_CSV)]),
+    st.lists(
+        st.tuples(
+            st.integers(0, 700),
+            st.integers(0, 30),
+            st.binary(max_size=2) | st.sampled_from([b"'", b'"', b"\n", b",", b"{"]),
+        ),
+        max_size=3,
+    ),
+)
+def test_a_mutated_table_is_read_soundly_or_refused(tmp_path_factory, sample, edits):
+    path, data = tmp_path_factory.getbasetemp() / sample[0], sample[1].encode()
+    for place, cut, insert in edits:
+        data = data[:place] + insert + data[place + cut :]
+    path.write_bytes(data)
+    with contextlib.suppress(DataError):
+        corpus = read_corpus(path)
+        assert corpus.features.values.shape == (len(corpus), len(corpus.features.names))

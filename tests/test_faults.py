@@ -1,0 +1,127 @@
+"""Kills, signals and full disks, in real processes."""
+
+import os
+import random
+import re
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from jaxdecept.cli import main
+from jaxdecept.files import read_arrays
+
+KILLS = 20
+TRAIN = [
+    "train",
+    "blstm-words",
+    "--set",
+    "model.lstm.units=4",
+    "--set",
+    "train.patience=0",
+    "--set",
+    "train.batch_size=2",
+]
+
+
+def start(*words, largest_file=resource.RLIM_INFINITY, **environment):
+    """Past `largest_file` bytes, a write fails as it does on a full disk."""
+    script = f"import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, ({largest_file},) * 2); "
+    script += "from jaxdecept.cli import main; sys.exit(main())"
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "1"} | environment
+    return subprocess.Popen(
+        [sys.executable, "-c", script, *map(str, words)], stderr=subprocess.PIPE, text=True, env=environment
+    )
+
+
+def finish(process):
+    messages = process.communicate()[1]
+    assert "Traceback" not in messages, messages
+    return process.returncode, messages
+
+
+def wait_for(process, word):
+    assert any(word in line for line in process.stderr)
+
+
+def result(run):
+    return (run / "predictions.csv").read_bytes(), {
+        k: x.tobytes() for k, x in read_arrays(run / "model").items()
+    }
+
+
+@pytest.fixture(scope="module")
+def train(small_manifest):
+    return [*TRAIN, "--set", "train.epochs=150", "--data", small_manifest, "--out"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(train, tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    assert finish(start(*train, out))[0] == 0
+    return result(out)
+
+
+def test_twenty_kills_at_random_moments_end_in_the_unbroken_result(train, unbroken, tmp_path):
+    """With a checkpoint at every chance, most kills fall within the writing of one."""
+    moments = random.Random(0)
+    for kill in range(KILLS):
+        process = start(*train, tmp_path, "--set", "train.checkpoint_seconds=0")
+        wait_for(process, "epoch" if kill % 4 else "train rows")
+        time.sleep(moments.uniform(0, 0.1 if kill % 4 else 1))
+        process.kill()
+        assert finish(process)[0] == -signal.SIGKILL
+    status, messages = finish(start(*train, tmp_path))
+    assert (status, "Resuming from step" in messages) == (0, True)
+    assert result(tmp_path) == unbroken
+
+
+def test_ctrl_c_and_sigterm_save_first(train, unbroken, tmp_path):
+    saved = []
+    for number in signal.SIGINT, signal.SIGTERM:
+        process = start(*train, tmp_path)
+        wait_for(process, "epoch")
+        wait_for(process, "epoch")
+        process.send_signal(number)
+        status, messages = finish(process)
+        assert status == 128 + number
+        saved += re.findall(r"Saved step (\d+)", messages)
+    assert int(saved[0]) < int(saved[1])
+    assert f"Resuming from step {saved[1]}\n" in finish(start(*train, tmp_path))[1]
+    assert result(tmp_path) == unbroken
+
+
+def test_training_carries_on_after_a_full_disk(train, unbroken, tmp_path):
+    for size in 200, 13_000, 40_000:  # enough to fail at run.json, at a checkpoint and at the report
+        status, messages = finish(start(*train, tmp_path, largest_file=size))
+        assert status == 1
+        assert "too large" in messages
+        assert main(["predict", str(tmp_path), "--text", "no"]) == 1
+    assert finish(start(*train, tmp_path))[0] == 0
+    assert result(tmp_path) == unbroken
+
+
+@pytest.mark.parametrize(
+    ("words", "written"),
+    [
+        (["features", "--out", "{}/is09.csv"], "is09.csv"),
+        (["crossval", "ngram", "--out", "{}", "--data"], "predictions.csv"),
+        (
+            ["tune", "ngram", "--set", "tune.space.model.c=[1,2]", "--trials", "2", "--out", "{}", "--data"],
+            "best.toml",
+        ),
+    ],
+    ids=["features", "crossval", "tune"],
+)
+def test_other_commands_carry_on_after_a_full_disk(small_manifest, tmp_path, words, written):
+    def command(name):
+        return [*(word.format(tmp_path / name) for word in words), small_manifest]
+
+    cache = {"JAXDECEPT_CACHE": str(tmp_path / "cache")}
+    assert finish(start(*command("full"), largest_file=20_000, **cache))[0] == 1
+    sharing = [start(*command(name), **cache) for name in ("full", "other")]
+    assert [finish(process)[0] for process in sharing] == [0, 0]
+    assert (tmp_path / "full" / written).read_bytes() == (tmp_path / "other" / written).read_bytes()
