@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from jaxdecept.cli.runtime import stopping_on_sigterm
+from jaxdecept.cli.runtime import quiet, stopping_on_sigterm
 from jaxdecept.errors import JaxdeceptError
 
 _COMMANDS = (
@@ -31,7 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.propagate = False
     log.addHandler(handler)
     try:
-        with stopping_on_sigterm():
+        # Through absl, Orbax logs a traceback for each error that it also raises.
+        with stopping_on_sigterm(), quiet("absl", level=logging.CRITICAL):
             args.command(args)
     except (JaxdeceptError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)

@@ -36,10 +36,10 @@ def stopping_on_sigterm() -> Iterator[None]:
 
 
 @contextmanager
-def quiet(*names: str) -> Iterator[None]:
-    """Show only the warnings of these loggers."""
+def quiet(*names: str, level: int = logging.WARNING) -> Iterator[None]:
+    """Show nothing of these loggers below `level`."""
     for name in names:
-        logging.getLogger(name).setLevel(logging.WARNING)
+        logging.getLogger(name).setLevel(level)
     try:
         yield
     finally:
