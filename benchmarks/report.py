@@ -7,8 +7,9 @@ Results = dict[str, Any]
 
 
 def _side(row: Results, role: str) -> Results | None:
-    """The fastest side in that role."""
-    timed = [side for side in row["sides"] if side["role"] == role and "per_second" in side]
+    """The fastest side in that role. An untuned way is a peer too, should it win."""
+    roles = {role, "untuned"} if role == "peer" else {role}
+    timed = [side for side in row["sides"] if side["role"] in roles and "per_second" in side]
     return max(timed, key=lambda side: side["per_second"], default=None)
 
 

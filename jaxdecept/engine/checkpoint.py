@@ -68,8 +68,9 @@ class Checkpoints:
         try:
             self._manager.save(progress.step, args=items, force=True)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+            cause = str(error).rpartition(": ")[2]
             raise RunError(
-                f"A checkpoint cannot be written in {self._manager.directory} ({str(error)[:300]}). "
+                f"A checkpoint cannot be written in {self._manager.directory} ({cause}). "
                 "Make room on that disk, and run the same command to carry on."
             ) from error
         self._last_saved = time.monotonic()
