@@ -1,10 +1,11 @@
 """Where files are cached, and how they are written and fetched."""
 
 import json
+import logging
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,6 +14,8 @@ import platformdirs
 import xxhash
 
 from jaxdecept.errors import DataError
+
+log = logging.getLogger(__name__)
 
 
 def cache_dir(name: str) -> Path:
@@ -51,6 +54,21 @@ def files_within(folder: Path, suffixes: Collection[str] | None = None) -> list[
         ]
         found += [here / name for name in names if not is_clutter(name)]
     return sorted(path for path in found if suffixes is None or path.suffix.lower() in suffixes)
+
+
+def mention_ignored(source: Path, names: Sequence[str]) -> None:
+    if names:
+        log.warning("Ignoring %d files in %s, such as %s", len(names), source, ", ".join(names[:3]))
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[str | Path | None]) -> None:
+    """Refuse, before the work, a file that cannot be written or would replace an input."""
+    read = {Path(path).resolve() for path in inputs if path}
+    for path in outputs:
+        if path.is_dir():
+            raise DataError(f"{path} is a folder. Give --out the name of a file.")
+        if path.resolve() in read:
+            raise DataError(f"--out would replace the input {path}. Give it another name.")
 
 
 def fingerprint(value: Any) -> str:

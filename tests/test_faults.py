@@ -11,6 +11,8 @@ import time
 
 import pytest
 
+import jaxdecept
+from jaxdecept.bench.random_encoder import write_random_encoder
 from jaxdecept.cli import main
 from jaxdecept.files import read_arrays
 
@@ -125,3 +127,23 @@ def test_other_commands_carry_on_after_a_full_disk(small_manifest, tmp_path, wor
     sharing = [start(*command(name), **cache) for name in ("full", "other")]
     assert [finish(process)[0] for process in sharing] == [0, 0]
     assert (tmp_path / "full" / written).read_bytes() == (tmp_path / "other" / written).read_bytes()
+
+
+def test_a_gan_carries_on_after_a_full_disk_and_a_kill(small_manifest, small_corpus, real_data, tmp_path):
+    words = sorted(set(" ".join(small_corpus.texts).split()))
+    encoder = write_random_encoder(tmp_path / "encoder", words, layers=1, width=8, heads=1, masked_lm=True)
+    overrides = {"model.encoder": encoder, "model.bert.head": "linear", "train.epochs": 1}
+    jaxdecept.train("bert", small_corpus, tmp_path / "run", overrides=overrides)
+    gan = ["gan", tmp_path / "run", "--data", small_manifest, "--set", "gan.length=3", "--set", "gan.steps=8"]
+    gan += ["--set", "gan.checkpoint_seconds=0", "--out"]
+    nltk = {"NLTK_DATA": str(real_data / "nltk_data")}
+    assert finish(start(*gan, tmp_path / "unbroken", **nltk))[0] == 0
+
+    assert finish(start(*gan, tmp_path / "broken", largest_file=5000, **nltk))[0] == 1
+    process = start(*gan, tmp_path / "broken", **nltk)
+    wait_for(process, "The deceptive GAN")
+    time.sleep(0.1)
+    process.kill()
+    assert finish(process)[0] == -signal.SIGKILL
+    assert finish(start(*gan, tmp_path / "broken", **nltk))[0] == 0
+    assert (tmp_path / "broken/samples.csv").read_bytes() == (tmp_path / "unbroken/samples.csv").read_bytes()

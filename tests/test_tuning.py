@@ -12,6 +12,7 @@ import pytest
 
 import jaxdecept
 from jaxdecept import features
+from jaxdecept.classifiers.linear import LinearClassifier
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.cli import main
 from jaxdecept.data import split_corpus
@@ -124,17 +125,41 @@ def test_a_trial_below_the_median_stops_early(small_corpus, tmp_path, monkeypatc
 
     def worse_each_time(self, train, validation, *, watch):
         fits.append(self)
-        return fit(self, train, validation, watch=lambda _: watch({"validation_uar": 1 / len(fits)}))
+        return fit(
+            self,
+            train,
+            validation,
+            watch=lambda _: watch({"validation_uar": 1 / len(fits), "validation_loss": 1}),
+        )
 
     monkeypatch.setattr(NeuralClassifier, "fit", worse_each_time)
     overrides = {
-        "tune.space.train.l2": [0.1, 0.2],
+        "tune.space.train.l2": {"low": 0.1, "high": 1},
         "tune.trials": 10,
         "train.epochs": 4,
         "model.lstm.units": 4,
     }
     jaxdecept.tune("blstm-words", small_corpus, tmp_path, overrides=overrides)
     assert [len(trial.intermediate_values) for trial in stored(tmp_path)] == [4] * 8 + [1] * 2
+
+
+def test_failing_settings_do_not_end_the_search_and_none_are_scored_twice(
+    small_corpus, tmp_path, monkeypatch
+):
+    fitted, fit = [], LinearClassifier.fit
+
+    def fails_later(self, *args, **options):
+        fitted.append(self.settings.c)
+        if self.settings.c != fitted[0]:
+            raise MemoryError
+        return fit(self, *args, **options)
+
+    monkeypatch.setattr(LinearClassifier, "fit", fails_later)
+    best = jaxdecept.tune(
+        "ngram", small_corpus, tmp_path, overrides={"tune.space.model.c": [1, 2], "tune.trials": 10}
+    )
+    assert (best["trials"], best["config"].model.c, fitted.count(fitted[0])) == (10, fitted[0], 1)
+    assert len(set(fitted)) == 2
 
 
 def test_the_default_space_covers_what_the_paper_tuned():
@@ -196,6 +221,10 @@ def test_another_search_is_refused_unless_it_may_overwrite(small_corpus, tmp_pat
         "ngram", small_corpus, out, overrides=C | {"seed": 1, "tune.trials": 1}, overwrite=True, **options
     )
     assert len(trials(out)) == 1
+    with pytest.raises(RunError, match="storage was"):
+        jaxdecept.tune("ngram", small_corpus, out, overrides=C)
+    with pytest.raises(RunError, match="another study 'a b'"):
+        jaxdecept.tune("ngram", small_corpus, tmp_path / "x/a b", overrides=C, overwrite=True, **options)
     with pytest.raises(RunError, match="--storage"):
         jaxdecept.tune("ngram", small_corpus, tmp_path / "other", overrides=C, storage="no url")
 
@@ -208,6 +237,7 @@ def test_another_search_is_refused_unless_it_may_overwrite(small_corpus, tmp_pat
         ({"tune.space.model.c": [1, -1]}, "model.c = -1"),
         ({"tune.space.model.c": {"low": 0, "high": 1, "log": True}}, "above 0"),
         ({"tune.space.model.c": 3}, "list of choices"),
+        ({"tune.space.train.l2": [1, 2]}, "does not read"),
         ({"tune.space.seed": [1, 2]}, "cannot vary"),
         (C | {"split.validation": 0}, "validation part"),
     ],

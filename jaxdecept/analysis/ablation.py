@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.analysis import tagging
-from jaxdecept.analysis.folder import Findings, analysed
+from jaxdecept.analysis.folder import Findings, analysed, as_columns
 from jaxdecept.analysis.subjects import Subject, runs_within, subject
 from jaxdecept.data import Corpus
 from jaxdecept.errors import ConfigError
@@ -47,11 +47,14 @@ def ablate(
         words = functools.cache(tagging.words)
         by_run = [line for seed, each in enumerate(subjects) for line in _of_run(each, tags, words, seed)]
         lines = [_over_runs(tag, [line for line in by_run if line["tag"] == tag]) for tag in (NOTHING, *tags)]
-        lines = [line for line in lines if line["words_masked"] or line["tag"] == NOTHING]
-        results = {"data": corpus.source, "runs": len(subjects), "tags": lines}
+        absent = [line["tag"] for line in lines[1:] if not line["words_masked"]]
+        lines = [line for line in lines if line["tag"] not in absent]
+        results = {"data": corpus.source, "runs": len(subjects), "tags": lines, "absent": absent}
         results["summary"] = analysis_wording.ablation(results) + [NOT_HELD_OUT] * include_seen
         figure = analysis_figures.ablation(lines, corpus.source)
-        return Findings(results, {"ablation": lines, "runs": by_run}, {"ablation": figure}, {})
+        return Findings(
+            results, {"ablation": as_columns(lines), "runs": as_columns(by_run)}, {"ablation": figure}, {}
+        )
 
     question = {"tags": tags, "runs and rows": [each.fingerprint for each in subjects]}
     return analysed("ablate", out, question, find, overwrite=overwrite)
@@ -81,7 +84,7 @@ def _of_run(
     log.info("%s: %d variants of %d rows", run.run, len(set(variants)), len(rows))
     guesses = metrics.decide(model.predict_masked(rows, variants)).reshape(-1, len(rows))
     counts = np.reshape([len(variant.spans) for variant in variants], guesses.shape).sum(1).tolist()
-    right = guesses == rows.labels
+    right, nameless = 1.0 * (guesses == rows.labels), [""] * len(rows)
     pairs = {NOTHING: (0, 0)} | {tag: (2 * index + 1, 2 * index + 2) for index, tag in enumerate(tags)}
     return [
         {
@@ -91,9 +94,8 @@ def _of_run(
             "words_masked": counts[masked],
             "accuracy": float(right[masked].mean()),
             "control_accuracy": float(right[control].mean()),
-            "p": metrics.paired_p_value(
-                1.0 * right[masked] - right[control], rows.speakers or [""] * len(rows)
-            ),
+            "p_by_speaker": metrics.paired_p_value(right[masked] - right[control], rows.speakers or nameless),
+            "p_by_row": metrics.paired_p_value(right[masked] - right[control], nameless),
         }
         for tag, (masked, control) in pairs.items()
     ]

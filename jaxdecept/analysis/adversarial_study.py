@@ -15,7 +15,7 @@ import numpy as np
 from jaxdecept import files, metrics
 from jaxdecept.analysis import tag_counts, tagging
 from jaxdecept.analysis.adversaries import Adversaries, GanSettings, Pair
-from jaxdecept.analysis.folder import Findings, analysed
+from jaxdecept.analysis.folder import Findings, analysed, as_columns
 from jaxdecept.analysis.generator import Generator
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.classifiers.text_streams import PieceStream
@@ -74,7 +74,7 @@ def gan(
                 log.info("The %s GAN, on crops of %d training rows", name, len(texts[label]))
                 with closing(Checkpoints(scratch / name, seconds=settings.checkpoint_seconds)) as checkpoints:
                     last, progress = adversaries.train(first, label, texts[label], checkpoints)
-                write_arrays(scratch.parent, flat({"params": last.generator}), f"{name}-generator")
+                write_arrays(scratch, flat({"params": last.generator}), f"{name}-generator")
                 stages = {"before": first, "after": last}
                 drawn = [
                     x
@@ -87,7 +87,9 @@ def gan(
                 drawn, steps = json.loads(record.read_bytes())
             samples += drawn
             history += [{"label": name, "step": step} | line for step, line in enumerate(steps, start=1)]
-        return _findings(samples, history, corpus.source)
+        return dataclasses.replace(
+            _findings(samples, history, corpus.source), files=list(scratch.glob("[!.]*.safetensors"))
+        )
 
     rows = files.fingerprint([[ids.tolist() for ids in own] for own in texts])
     question = {
@@ -192,4 +194,6 @@ def _findings(samples: list[dict[str, Any]], history: list[dict[str, Any]], sour
         results["variation"][name] = tag_counts.variation(counts[chosen], labels[chosen], chosen)
     results["summary"] = analysis_wording.gan(results)
     tables = {"samples": samples, "judge": groups, "tags": tags, "losses": history}
-    return Findings(results, tables, figures, {"samples": samples})
+    return Findings(
+        results, {name: as_columns(lines) for name, lines in tables.items()}, figures, {"samples": samples}
+    )

@@ -3,7 +3,7 @@
 import json
 import logging
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,15 +17,21 @@ from jaxdecept.reports import html
 
 log = logging.getLogger(__name__)
 
-Lines = Sequence[Mapping[str, Any]]
+_QUESTION = "question.json"
 
 
 @dataclass(frozen=True)
 class Findings:
     results: dict[str, Any]  # for results.json, with the sentences of a "summary"
-    tables: Mapping[str, Lines]  # by file name
+    tables: Mapping[str, Mapping[str, Sequence[Any]]]  # by file name and column
     figures: Mapping[str, bytes]
     page: Mapping[str, Any]  # what else the report shows
+    files: Sequence[Path] = ()  # to be moved in
+
+
+def as_columns(lines: Sequence[Mapping[str, Any]], names: Iterable[str] = ()) -> dict[str, list[Any]]:
+    """Give `names` where there may be no lines."""
+    return {name: [line[name] for line in lines] for name in names or lines[0]}
 
 
 def analysed(
@@ -38,32 +44,43 @@ def analysed(
 ) -> dict[str, Any]:
     """The results in `out`. Unless they are there already, `find` gets them, with a folder for its work.
 
-    `question` holds all that the results depend on. `KIND.json` is written first, and results.json last.
+    `question` holds all that the results depend on. Old results stay until `find` has succeeded.
+    `KIND.json` marks the folder, and results.json, written last, marks it finished.
     """
-    out = Path(out).expanduser()
+    out, asked = (
+        Path(out).expanduser(),
+        json.dumps({"format": folders.FORMAT, "question": question}, indent=2),
+    )
     record, results, scratch = out / f"{kind}.json", out / "results.json", out / "checkpoints"
     with folders.claimed(out, record, f"folder of {kind}"):
-        if not overwrite and (results.exists() or any(scratch.glob("*"))):
-            if changes := _changes(record, question):
+        if not overwrite and (results.exists() or any(scratch.glob("*/"))):
+            if changes := _changes(record if results.exists() else scratch / _QUESTION, question):
                 raise folders.other_work(out, f"results of {kind}", changes)
             if results.exists():
                 log.info("%s is already finished. Add --overwrite to make it again.", out)
                 return _read(results)
-        elif results.exists() or not _is_about(record, question):
-            results.unlink(missing_ok=True)
+        if not record.exists():
+            write_text(record, asked)
+        if not _is_about(scratch / _QUESTION, question):
             shutil.rmtree(scratch, ignore_errors=True)
-        write_text(record, json.dumps({"format": folders.FORMAT, "question": question}, indent=2))
+            write_text(scratch / _QUESTION, asked)
         found = find(scratch)
-        for name, lines in found.tables.items():
-            write_table(
-                out / f"{name}.csv", {key: [line[key] for line in lines] for key in next(iter(lines), ())}
-            )
-        for name, png in found.figures.items():
-            write_bytes(out / f"{name}.png", png)
-        write_text(out / "report.html", html.page(kind, found.figures, results=found.results, **found.page))
+        results.unlink(missing_ok=True)
+        write_text(record, asked)
+        _write(kind, out, found)
         write_text(results, json.dumps(found.results, indent=2, allow_nan=False))
         shutil.rmtree(scratch, ignore_errors=True)
         return _read(results)
+
+
+def _write(kind: str, out: Path, found: Findings) -> None:
+    for name, columns in found.tables.items():
+        write_table(out / f"{name}.csv", columns)
+    for name, png in found.figures.items():
+        write_bytes(out / f"{name}.png", png)
+    for file in found.files:
+        file.replace(out / file.name)
+    write_text(out / "report.html", html.page(kind, found.figures, results=found.results, **found.page))
 
 
 def _read(path: Path) -> dict[str, Any]:

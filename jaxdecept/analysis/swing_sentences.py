@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.analysis import tag_counts, tagging
-from jaxdecept.analysis.folder import Findings, analysed
+from jaxdecept.analysis.folder import Findings, analysed, as_columns
 from jaxdecept.analysis.subjects import subject
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus
@@ -58,7 +58,11 @@ def swing(
         }
         results["summary"] = analysis_wording.swing(results) + [NOT_HELD_OUT] * include_seen
         figures = analysis_figures.tags(tags, "tag", f"Swing sentences of {corpus.source}")
-        tables = {"swing": swings, "sentences": lines, "tags": tags}
+        tables = {
+            "swing": as_columns(swings, lines[0]),
+            "sentences": as_columns(lines),
+            "tags": as_columns(tags, tag_counts.COLUMNS),
+        }
         return Findings(results, tables, figures, {"texts": texts, "swings": swings, "tags": tags})
 
     return analysed("swing", out, {"run and rows": studied.fingerprint}, find, overwrite=overwrite)

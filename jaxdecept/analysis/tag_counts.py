@@ -8,6 +8,17 @@ import numpy as np
 from jaxdecept.analysis import tagging
 from jaxdecept.data.splits import CLASSES
 
+COLUMNS = (
+    "tag",
+    "label",
+    "samples",
+    "share_holding",
+    "mean_where_held",
+    "deviation_where_held",
+    "mean",
+    "deviation",
+)
+
 _RESAMPLES = 2000
 _FEWEST_GROUPS = 5
 

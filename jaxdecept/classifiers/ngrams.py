@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from jaxdecept.classifiers.memo import once
 from jaxdecept.data import Corpus
 from jaxdecept.errors import DataError
 from jaxdecept.features.masking import Span, Variant, touched
@@ -33,9 +34,11 @@ class Ngrams:
 
     def fit(self, train: Corpus) -> Any:
         """Learn the n-grams, and give the training rows."""
-        self._vectorizer = self._unfitted()
+        fresh = self._unfitted()
         try:
-            rows = self._vectorizer.fit_transform(train.texts)
+            self._vectorizer, rows = once(
+                (train.texts, self.settings), lambda: (fresh, fresh.fit_transform(train.texts))
+            )
         except ValueError as error:
             raise DataError(
                 f"{train.source}: the training texts hold no n-grams. Check the text column, "
@@ -45,7 +48,7 @@ class Ngrams:
         return rows
 
     def encode(self, corpus: Corpus) -> Any:
-        return self._vectorizer.transform(corpus.texts)
+        return once((corpus.texts, self._vectorizer), lambda: self._vectorizer.transform(corpus.texts))
 
     def encode_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> Any:
         """A word that no n-gram holds takes the place of each touched word."""

@@ -99,7 +99,7 @@ class PieceStream(TextStream):
 
     def fit(self, train: Corpus) -> None:
         self.check_sources()
-        self.pieces = WordPieces.from_pretrained(self.encoder)
+        self.pieces = once(self.encoder, lambda: WordPieces.from_pretrained(self.encoder))
         if self.pieces.vocab_size > self.config.vocab_size:
             raise ConfigError(
                 f"The tokenizer of '{self.encoder}' has {self.pieces.vocab_size} pieces, but its weights "
@@ -107,7 +107,7 @@ class PieceStream(TextStream):
             )
 
     def encode(self, corpus: Corpus, *, training: bool) -> list[list[np.ndarray]]:
-        return self.encode_masked(corpus, None)
+        return once((corpus.texts, self.pieces, self.settings), lambda: self.encode_masked(corpus, None))
 
     def encode_masked(self, corpus: Corpus, variants: Sequence[Variant] | None) -> list[list[np.ndarray]]:
         settings = self.settings

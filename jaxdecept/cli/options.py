@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jaxdecept
-from jaxdecept.errors import DataError
+from jaxdecept.files import check_outputs
 
 DATA_HELP = "a manifest, a corpus as published, a folder per class, ott, demo or tfds:NAME"
 CONFIG_HELP = "a TOML file, or a preset such as hybrid, bert, ngram or paper/dnn"
@@ -112,9 +112,5 @@ def unit_settings(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def check_output(args: argparse.Namespace) -> None:
-    """Refuse, before the work, an output file that cannot be written or would replace the input."""
-    if args.out.is_dir():
-        raise DataError(f"{args.out} is a folder. Give --out the name of a file.")
-    inputs = (getattr(args, name, None) for name in ("data", "audio", "features", "speakers", "textgrid"))
-    if args.out.resolve() in (Path(given).resolve() for given in inputs if given):
-        raise DataError(f"--out would replace the input {args.out}. Give it another name.")
+    inputs = "data", "audio", "features", "speakers", "textgrid"
+    check_outputs([args.out], [getattr(args, name, None) for name in inputs])

@@ -16,6 +16,8 @@ from jaxdecept.errors import DataError
 PARTS = ("train", "validation", "test")
 MAX_TEXT_CHARACTERS = 1_000_000
 
+_BY_CHANCE = 8  # with fewer rows of a class, one of thousands of features may equal the label
+
 
 class Features:
     """Acoustic features made elsewhere: the names of F columns, and their values [N, F]."""
@@ -209,6 +211,19 @@ class Corpus:
             self._refuse(
                 bad[0][0], f"the feature '{name}' is no finite number. Correct it, or remove the row."
             )
+
+    def refuse_label_among_features(self) -> None:
+        if (
+            not self.features
+            or self.labels is None
+            or min(np.bincount(self.labels, minlength=2)) < _BY_CHANCE
+        ):
+            return
+        truthful, deceptive = (self.features.values[self.labels == label] for label in (0, 1))
+        is_label = (np.ptp(truthful, 0) == 0) & (np.ptp(deceptive, 0) == 0) & (truthful[0] != deceptive[0])
+        if is_label.any():
+            name = self.features.names[is_label.argmax()]
+            raise DataError(f"The feature '{name}' of {self.source} is the label itself. Remove that column.")
 
     def _refuse(self, index: int, problem: str) -> NoReturn:
         raise DataError(f"{self.where(index)}: {problem}")

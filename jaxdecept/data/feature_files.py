@@ -62,7 +62,12 @@ def _from_numpy(path: Path) -> tuple[Table, Features]:
     if len(matrices) != 1 or "frame" in arrays:
         raise DataError(f"{path} must hold one matrix of numbers, with a row for each example.")
     values = arrays.pop(matrices[0])
-    names = arrays.pop("names", 1 + np.arange(values.shape[1])).astype(str).tolist()
+    width = values.shape[1]
+    names = [f"{1 + column} of {width}" for column in range(width)]  # so that no other width matches
+    if "names" in arrays and arrays["names"].shape == (width,):
+        names = arrays.pop("names").astype(str).tolist()
+    elif "names" in arrays:
+        arrays["name"] = arrays.pop("names")
     others = {name: x.astype(str).tolist() for name, x in arrays.items() if x.shape == (len(values),)}
     return Table(str(path), list(others), list(others.values()), range(1, len(values) + 1)), Features(
         names, values
@@ -82,7 +87,7 @@ def _delimited(path: Path) -> Blocks:
     encoding, lines = _head(path)
     split = [tables.split_line(line) for line in lines[: tables.HEADER_WITHIN] or [""]]
     widths = np.array([sum(map(bool, cells)) for _, cells in split])
-    top = int(np.argmax(2 * widths > widths.max()))
+    top = int(np.argmax(2 * widths >= widths.max()))
     delimiter, names = split[top][0], [unguard(name).strip() for name in split[top][1]]
     return names, top + 2, _batches(path, encoding, top + 1, len(names), delimiter=delimiter)
 
@@ -144,9 +149,12 @@ def _collect(path: Path, blocks: Blocks, is_feature: Callable[[str], bool]) -> t
 
 
 def _is_filler(batch: Any, names: list[str], first_feature: int) -> np.ndarray:
-    """Blank rows, and the header again where files were joined."""
+    """Blank rows, comments, and the header again where files were joined."""
     cells = np.array([tables.as_cell(x).strip() for x in batch.column(first_feature).to_pylist()], object)
     filler = cells == names[first_feature]
+    filler |= np.array(
+        [tables.as_cell(x).lstrip().startswith("%") for x in batch.column(0).to_pylist()], bool
+    )
     for row in np.flatnonzero(cells == ""):
         filler[row] = not any(tables.as_cell(column[row].as_py()).strip() for column in batch.columns)
     return filler
@@ -167,6 +175,6 @@ def _numbers(columns: list[Any]) -> np.ndarray:
 
 
 def _text(value: object) -> str:
-    """openSMILE puts names in single quotes, and writes '?' for an unknown class."""
+    """openSMILE and ARFF put names in quotes, and write '?' for an unknown class."""
     cell = unguard(tables.as_cell(value)).strip()
-    return "" if cell == "?" else re.sub(r"^'(\S*)'$", r"\1", cell)
+    return "" if cell == "?" else re.sub(r"""^(['"])([^'"]*)\1$""", r"\2", cell)

@@ -11,7 +11,7 @@ from jaxdecept.errors import DataError
 
 NO_PRESS, CONFLICT = -1, -2
 
-_KEYS = {"f": 1, "false": 1, "l": 1, "true": 0}  # the key says whether the statement is true
+KEYS = {"f": 1, "false": 1, "l": 1, "true": 0}  # the key says whether the statement is true
 _SECONDS_PAST_THE_END = 60
 
 
@@ -29,7 +29,15 @@ def read_key_presses(path: Path, seconds: float, deceptive: str | None) -> tuple
         if time is None or not -_SECONDS_PAST_THE_END <= time <= seconds + _SECONDS_PAST_THE_END:
             found = "is empty" if time is None else f"{time:g} lies outside the recording of {seconds:g} s"
             table.refuse(index, f"the time {found}. Give seconds from the recording's start.")
-    return np.array(times, float), parse_labels(table, names.index("key"), deceptive, also=_KEYS).astype(int)
+    keys = [tidy(key).casefold() for key in table.column("key")]
+    others = [key for key in dict.fromkeys(keys) if key != (deceptive or "").casefold()]
+    if deceptive and (stray := [key for key in others if not key] + others[1:]):
+        table.refuse(
+            keys.index(stray[0]),
+            f"beside '{deceptive}' there must be one key for the truth, and the file has "
+            f"{', '.join(map(repr, others[:5]))}. Correct or remove the rows of the wrong ones.",
+        )
+    return np.array(times, float), parse_labels(table, names.index("key"), deceptive, also=KEYS).astype(int)
 
 
 def label_units(starts: np.ndarray, times: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -46,7 +46,8 @@ def corpus_from_table(
     if "text" not in cells and "audio" not in cells and not features:
         raise DataError(
             f"{table.source} has no 'text' column and no 'audio' column with anything in it. Its header is: "
-            f"{', '.join(table.names)[:300]}. Name one with --column text=NAME or --column audio=NAME."
+            f"{', '.join(table.names)[:300]}. Name one with --column text=NAME or --column audio=NAME. "
+            "A table of features goes beside a manifest, as --features."
         )
     for name in _NEVER_BLANK:
         if "" in cells.get(name, ()):
@@ -75,7 +76,10 @@ def with_speakers(corpus: Corpus, path: Path) -> Corpus:
     """The corpus with the speakers that a table of `id, speaker` gives its rows."""
     table = read_table(path, ("id", "speaker"))
     ids, speakers = table.column("id"), table.column("speaker")
-    known = dict(zip(map(str.strip, ids), map(tidy, speakers), strict=False))
+    known: dict[str, str] = {}
+    for index, (name, speaker) in enumerate(zip(map(str.strip, ids), map(tidy, speakers), strict=False)):
+        if known.setdefault(name, speaker) != speaker:
+            table.refuse(index, f"the id '{name}' already has the speaker '{known[name]}'. Remove one row.")
     if unnamed := [name for name in corpus.ids if name not in known]:
         raise DataError(
             f"{path} gives no speaker for {len(unnamed)} ids of {corpus.source}, such as '{unnamed[0]}'. "

@@ -11,6 +11,8 @@ _WINDOW = 5  # steps: long enough to span the quiet part of a low voice's period
 _LOUD, _QUIET = 0.995, 0.02  # quantiles of the level
 _ABOVE_NOISE = 10  # dB
 _INAUDIBLE = -80  # dB below full scale
+_DIGITAL_SILENCE = -100
+_SECONDS_BETWEEN_PAUSES = 8  # at most, on average, in speech
 _SHORTEST_SOUND = 0.01  # seconds
 
 
@@ -22,25 +24,30 @@ def find_sounds(blocks: Iterable[np.ndarray], *, pause: float, silence_db: float
     level = _levels(blocks)
     if not len(level):
         return np.zeros((0, 2))
-    quiet, loud = np.quantile(level, [_QUIET, _LOUD])
+    quiet, loud = np.quantile(_without_padding(level), [_QUIET, _LOUD])
     threshold = max(loud - silence_db, min(quiet + _ABOVE_NOISE, loud - _ABOVE_NOISE), _INAUDIBLE)
     edges = np.flatnonzero(np.diff(level > threshold, prepend=False, append=False)).reshape(-1, 2)
     # The window spreads a sound by half of its width, and a step counts whole if any of it is loud.
     edges += (edges > 0) * (edges < len(level)) * [_WINDOW // 2, -(_WINDOW // 2)]
     step = _STEP / SAMPLE_RATE
-    sounds = join_close(edges[edges[:, 0] < edges[:, 1]] * step, pause - 2 * step)[0]
+    sounds = join_close(edges[edges[:, 0] < edges[:, 1]] * step, pause - 2 * step)
     sounds[1:, 0] = np.maximum(sounds[1:, 0], sounds[:-1, 1] + pause)  # so that a TextGrid keeps them apart
     return sounds[sounds[:, 1] - sounds[:, 0] >= _SHORTEST_SOUND].round(6)
 
 
-def join_close(spans: np.ndarray, pause: float) -> tuple[np.ndarray, np.ndarray]:
-    """Join spans [N, 2], in order of their starts, across gaps shorter than `pause`.
-
-    Gives the joined spans, and the number of the one that each span went into.
-    """
+def join_close(spans: np.ndarray, pause: float) -> np.ndarray:
+    """Join spans [N, 2], in order of their starts, across gaps shorter than `pause`."""
     reached = np.maximum.accumulate(spans[:, 1])
     opens = np.append(True, spans[1:, 0] - reached[:-1] >= pause - 1e-9)[: len(spans)]
-    return np.column_stack([spans[opens, 0], reached[np.roll(opens, -1)]]), np.cumsum(opens) - 1
+    return np.column_stack([spans[opens, 0], reached[np.roll(opens, -1)]])
+
+
+def _without_padding(level: np.ndarray) -> np.ndarray:
+    """Digital silence is padding or muting, which says nothing of the noise, unless it makes the pauses."""
+    heard = level > _DIGITAL_SILENCE
+    gaps = np.sum(np.diff(heard.astype(int), prepend=0) > 0) - 1
+    makes_the_pauses = gaps * _SECONDS_BETWEEN_PAUSES * SAMPLE_RATE > heard.sum() * _STEP
+    return level if makes_the_pauses or not heard.any() else level[heard]
 
 
 def _levels(blocks: Iterable[np.ndarray]) -> np.ndarray:

@@ -1,33 +1,25 @@
 """From interviews to a manifest of inter-pausal units, as the CXD corpus was made."""
 
 import os
-from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from jaxdecept.data import key_presses
-from jaxdecept.data.audio import AUDIO_SUFFIXES, Clip, clip_durations
+from jaxdecept.data.audio import Clip, clip_durations
 from jaxdecept.data.corpus import Corpus
+from jaxdecept.data.interviews import find_interviews
 from jaxdecept.data.splits import CLASSES
 from jaxdecept.data.summary import spread
-from jaxdecept.data.tables import TABLE_SUFFIXES
 from jaxdecept.data.textgrid import write_textgrid
 from jaxdecept.data.units import Units, UnitSettings, find_units
 from jaxdecept.data.writing import write_table
 from jaxdecept.errors import DataError
-from jaxdecept.files import files_within
+from jaxdecept.files import check_outputs
 
 _TIER = "units"
 _STATISTICS = "min", "max", "median", "mean", "deviation"
-
-
-class _Interview(NamedTuple):
-    name: str  # its path in the folder, without the suffix
-    audio: Path
-    textgrid: Path | None
-    presses: Path | None
 
 
 def segment(
@@ -46,19 +38,23 @@ def segment(
     `settings` are those of `UnitSettings`: tier, words, channel, pause, silence_db and deceptive.
     """
     audio, out, chosen = Path(audio).expanduser(), Path(out).expanduser(), UnitSettings(**settings)
-    interviews = _interviews(audio, textgrid, keypresses)
-    statistics = out.with_suffix(".summary.csv") if out.name else out
-    grids = [
-        out.with_suffix(".units") / f"{each.name}.TextGrid"
-        if audio.is_dir()
-        else out.with_suffix(".units.TextGrid")
-        for each in interviews
-    ]
-    _check_outputs([out, statistics, *grids], interviews, overwrite)
-    clip_durations(
-        [Clip(each.audio, channel=chosen.channel) for each in interviews]
-    )  # names all bad files now
+    if out.suffix.lower() != ".csv":
+        raise DataError(f"The manifest is written as CSV. Give --out a file that ends in .csv, not {out}.")
+    interviews, statistics = find_interviews(audio, textgrid, keypresses), out.with_suffix(".summary.csv")
+    grids = [out.with_suffix(".units") / f"{each.name}.TextGrid" for each in interviews]
+    grids = grids if audio.is_dir() else [out.with_suffix(".units.TextGrid")]
+    check_outputs([out, statistics, *grids], [path for each in interviews for path in each[1:]])
+    if not overwrite and (old := next(filter(Path.exists, [out, statistics, *grids]), None)):
+        raise DataError(
+            f"{old} exists, and may hold corrections. Give --out another name, or add --overwrite."
+        )
+    # This names all the bad recordings at once, before the long work.
+    clip_durations([Clip(each.audio, channel=chosen.channel) for each in interviews])
     found = [find_units(each.audio, each.textgrid, each.presses, chosen) for each in interviews]
+    if keypresses and chosen.deceptive and not any(each.presses[1].any() for each in found if each.presses):
+        raise DataError(
+            f"No key in {keypresses} is '{chosen.deceptive}'. Give --deceptive the key for a lie."
+        )
     # One recording is one speaker, which no split could keep apart.
     speakers = [speaker or (each.name.split("/")[0] if len(interviews) > 1 else None) for each in interviews]
     corpus = _as_corpus([each.name for each in interviews], found, speakers, chosen.channel, str(audio))
@@ -81,64 +77,6 @@ def units_as_corpus(audio: Path, textgrid: Path | None, settings: UnitSettings) 
     """The unlabelled units of one recording."""
     units = find_units(audio, textgrid, None, settings)
     return _as_corpus([audio.stem], [units], [None], settings.channel, str(audio))
-
-
-def _interviews(audio: Path, textgrid: str | Path | None, presses: str | Path | None) -> list[_Interview]:
-    names = _by_name(audio, AUDIO_SUFFIXES) if audio.is_dir() else {audio.stem: [audio]}
-    if not names:
-        raise DataError(f"{audio} holds no recordings. Their names must end in {', '.join(AUDIO_SUFFIXES)}.")
-
-    def companions(given: str | Path | None, suffixes: Collection[str], option: str) -> Sequence[Path | None]:
-        if given is None:
-            return [None] * len(names)
-        if (path := Path(given).expanduser()).is_dir():
-            return _one_each(names, _by_name(path, suffixes), path, suffixes)
-        if len(names) > 1 or not path.is_file():
-            wanted = "a folder with a file for each recording" if len(names) > 1 else "a file that exists"
-            raise DataError(f"{option} {path}: give {wanted}.")
-        return [path]
-
-    recordings = _one_each(names, names, audio, AUDIO_SUFFIXES)
-    grids, keys = (
-        companions(textgrid, [".textgrid"], "--textgrid"),
-        companions(presses, TABLE_SUFFIXES, "--keypresses"),
-    )
-    return list(map(_Interview, names, recordings, grids, keys))
-
-
-def _by_name(folder: Path, suffixes: Collection[str]) -> dict[str, list[Path]]:
-    found: dict[str, list[Path]] = {}
-    for path in files_within(folder, suffixes):
-        found.setdefault(path.relative_to(folder).with_suffix("").as_posix(), []).append(path)
-    return found
-
-
-def _one_each(
-    names: Collection[str], found: dict[str, list[Path]], folder: Path, suffixes: Collection[str]
-) -> list[Path]:
-    if problems := [
-        f"{len(found.get(name, ()))} for '{name}'" for name in names if len(found.get(name, ())) != 1
-    ]:
-        raise DataError(
-            f"{folder} must hold one file ({', '.join(suffixes)}) with the name of each recording, "
-            f"but it has {', '.join(problems)}."
-        )
-    return [found[name][0] for name in names]
-
-
-def _check_outputs(outputs: list[Path], interviews: list[_Interview], overwrite: bool) -> None:
-    if outputs[0].suffix.lower() != ".csv" or outputs[0].is_dir():
-        raise DataError(
-            f"The manifest is written as CSV. Give --out a file that ends in .csv, not {outputs[0]}."
-        )
-    inputs = {path.resolve() for each in interviews for path in each[1:] if isinstance(path, Path)}
-    for path in outputs:
-        if path.resolve() in inputs:
-            raise DataError(f"This would replace the input {path}. Give --out another name.")
-        if path.exists() and not overwrite:
-            raise DataError(
-                f"{path} exists, and may hold corrections. Give --out another name, or add --overwrite."
-            )
 
 
 def _as_corpus(
@@ -205,6 +143,7 @@ def _facts(corpus: Corpus, found: list[Units]) -> dict[str, Any]:
         "recordings": len(found),
         "units": sum(len(each.spans) for each in found),
         "kept": len(corpus),
+        "early_presses": sum(each.early_presses for each in found),
         "labels": {name: labels.count(value) for name, value in outcomes.items()} if labels else None,
         "statistics": {name: spread(values) for name, values in measures.items() if len(values)},
     }

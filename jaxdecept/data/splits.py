@@ -58,6 +58,7 @@ def split_corpus(corpus: Corpus, settings: SplitSettings, seed: int, *, with_tes
     corpus.require("label", purpose="training")
     labels = np.asarray(corpus.labels)
     _require_both_classes(corpus, labels, "the data")
+    corpus.refuse_label_among_features()
     if settings.by == "speaker" and corpus.speakers and not any(corpus.speakers) and not corpus.splits:
         raise DataError(
             f"{corpus.source} has recurring speakers but names none, so a split would leak them. "

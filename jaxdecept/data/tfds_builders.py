@@ -9,8 +9,10 @@ import numpy as np
 
 from jaxdecept.data.audio import SAMPLE_RATE, read_clips
 from jaxdecept.data.corpus import PARTS, Corpus
+from jaxdecept.data.manifest import COLUMNS
 from jaxdecept.data.reading import read_corpus
 from jaxdecept.data.splits import CLASSES
+from jaxdecept.data.tables import name_key
 from jaxdecept.errors import DataError, import_extra
 
 tfds: Any = import_extra("tensorflow_datasets", extra="tfds")
@@ -114,5 +116,5 @@ def _cells(corpus: Corpus) -> dict[str, Any]:
         "fold": corpus.folds,
     }
     others = {re.sub(r"\W", "_", name): values for name, values in corpus.metadata.items()}
-    kept = {name: values for name, values in others.items() if name not in (*ours, "audio", "split")}
+    kept = {name: values for name, values in others.items() if name_key(name) not in COLUMNS}
     return {name: values for name, values in ours.items() if values is not None} | kept

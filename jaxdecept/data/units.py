@@ -1,15 +1,20 @@
 """One recording as inter-pausal units, with their words and labels."""
 
+import logging
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from jaxdecept.data import decoding, key_presses
 from jaxdecept.data.audio import Clip, clip_durations
+from jaxdecept.data.labels import CLASS_NAMES
 from jaxdecept.data.pauses import find_sounds, join_close
 from jaxdecept.data.textgrid import Interval, choose_tier, read_textgrid
 from jaxdecept.errors import ConfigError, DataError
+
+log = logging.getLogger(__name__)
 
 WORDLESS = "<speech>"  # marks a unit without words in a TextGrid, where an empty label is a pause
 
@@ -42,7 +47,16 @@ class Units:
     seconds: float  # of the recording
     spans: np.ndarray  # [N, 2]
     texts: list[str] | None
-    labels: np.ndarray | None  # below 0 where the key presses give none
+    presses: tuple[np.ndarray, np.ndarray] | None  # times and labels
+
+    @cached_property
+    def labels(self) -> np.ndarray | None:
+        """Below 0 where the presses give none."""
+        return key_presses.label_units(self.spans[:, 0], *self.presses) if self.presses else None
+
+    @property
+    def early_presses(self) -> int:
+        return int(np.sum(self.presses[0] < self.spans[:, 0].min(initial=np.inf))) if self.presses else 0
 
     def clip(self, index: int, channel: int | None) -> Clip:
         start, end = self.spans[index].tolist()
@@ -58,7 +72,7 @@ class Units:
 
 def find_units(audio: Path, textgrid: Path | None, presses: Path | None, settings: UnitSettings) -> Units:
     seconds = float(clip_durations([Clip(audio, channel=settings.channel)])[0])
-    pressed = presses and key_presses.read_key_presses(presses, seconds, settings.deceptive)
+    pressed = key_presses.read_key_presses(presses, seconds, settings.deceptive) if presses else None
     marked, words = _tiers(textgrid, settings, seconds)
     if marked is None:
         try:
@@ -67,10 +81,9 @@ def find_units(audio: Path, textgrid: Path | None, presses: Path | None, setting
         except DataError as error:
             raise DataError(f"{audio}: {error}") from error
     else:
-        spans = join_close(_spans(marked), settings.pause)[0].clip(0, seconds)
+        spans = join_close(_spans(marked), settings.pause).clip(0, seconds)
     texts = None if words is None else _texts(spans, words)
-    labels = key_presses.label_units(spans[:, 0], *pressed) if pressed else None
-    return Units(audio, seconds, spans, texts, labels)
+    return Units(audio, seconds, spans, texts, pressed)
 
 
 def _tiers(
@@ -96,6 +109,9 @@ def _tiers(
     words = [
         word for word in (spoken(settings.words) if settings.words else marked or ()) if word.text != WORDLESS
     ]
+    if words and {word.text.casefold() for word in words} <= {*CLASS_NAMES, *key_presses.KEYS}:
+        log.warning("The tier of %s holds only labels, so it is not taken for a transcript", path)
+        return marked, None
     return marked, words or None
 
 

@@ -46,6 +46,8 @@ class GaussianSampler(optuna.samplers.BaseSampler):
         points, scores = self._points(ended), _standardised(ended)
         leaders = points[np.argsort(-scores, kind="stable")[:3]]
         candidates = self._snapped(_candidates(leaders, random))
+        tried = set(map(bytes, points))
+        candidates = np.array([point for point in candidates if bytes(point) not in tried] or candidates)
         under_way = self._points([other for other in trials if other.state == TrialState.RUNNING])
         process = _fitted(self._inputs(points), scores, self._inputs(under_way), random)
         mean, deviation = process.predict(self._inputs(candidates), return_std=True)

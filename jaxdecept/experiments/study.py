@@ -36,19 +36,35 @@ def opened_study(
     pruner = optuna.pruners.MedianPruner(RANDOM_TRIALS, n_warmup_steps=max(config.train.epochs // 5, 1))
     with _explained(out):
         with folders.claimed(out, marker, "search", wait=True):
-            write_text(marker, json.dumps({"study": name}))
+            place = {"study": name, "storage": url and str(sqlalchemy.make_url(url))}  # str hides a password
+            is_own = _is_own(marker, place, overwrite=overwrite)
             storage = _storage(out, url)
-            if overwrite:
+            if overwrite and (is_own or not url):
                 with suppress(KeyError):
                     optuna.delete_study(study_name=name, storage=storage)
-                for file in BEST_CONFIG, TRIALS:
-                    (out / file).unlink(missing_ok=True)
             study = optuna.create_study(
                 storage=storage, study_name=name, direction="maximize", load_if_exists=True, sampler=sampler,
                 pruner=pruner if config.tune.prune else optuna.pruners.NopPruner(),
             )  # fmt: skip
-            _require_same(study, out, config, rows)
+            if changes := _changes(study, out, config, rows):
+                if is_own or not url:
+                    raise folders.other_work(out, "a search", changes)
+                raise RunError(f"{place['storage']} has another study '{name}'. Give --out another name.")
+            for file in (BEST_CONFIG, TRIALS) * overwrite:
+                (out / file).unlink(missing_ok=True)
+            write_text(marker, json.dumps(place))
         yield study
+
+
+def _is_own(marker: Path, place: dict[str, str | None], *, overwrite: bool) -> bool:
+    """Whether the folder has used this study before. Its results of another are not replaced unasked."""
+    if not marker.exists():
+        write_text(marker, "{}")
+    with folders.reading(marker.parent, "search"):
+        known = json.loads(marker.read_bytes())
+    if known not in ({}, place) and not overwrite:
+        raise folders.other_work(marker.parent, "a search", identity.table_changes(known, place))
+    return known == place
 
 
 def _storage(out: Path, url: str | None) -> optuna.storages.RDBStorage:
@@ -58,18 +74,17 @@ def _storage(out: Path, url: str | None) -> optuna.storages.RDBStorage:
     return optuna.storages.RDBStorage(url, options)
 
 
-def _require_same(study: optuna.Study, out: Path, config: Config, rows: list[Row]) -> None:
-    record = study.user_attrs.get(_RECORD)
-    data = files.fingerprint(rows)
+def _changes(study: optuna.Study, out: Path, config: Config, rows: list[Row]) -> list[str]:
+    """How this search differs from the study's. A new study is given its description."""
+    record, data = study.user_attrs.get(_RECORD), files.fingerprint(rows)
     if record is None:
         if study.trials:
-            raise RunError(f"The storage has another program's study '{study.study_name}'. Rename --out.")
+            return ["its study is another program's"]
         study.set_user_attr(_RECORD, {"format": folders.FORMAT, "config": config.to_table(), "data": data})
-        return
+        return []
     folders.require_known_format(record["format"], out)
     changes = identity.config_changes(read_config(record["config"]), config)
-    if changes or record["data"] != data:
-        raise folders.other_work(out, "a search", changes or ["the rows have changed"])
+    return changes or ["the rows have changed"] * (record["data"] != data)
 
 
 @contextmanager

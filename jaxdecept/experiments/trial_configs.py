@@ -7,7 +7,7 @@ from flax.traverse_util import flatten_dict
 from optuna import distributions
 
 from jaxdecept.classifiers.architectures import Architecture
-from jaxdecept.classifiers.config import Config, read_config
+from jaxdecept.classifiers.config import Config, FusionModel, read_config
 from jaxdecept.classifiers.search_space import NETWORK_SPACE, Range
 from jaxdecept.errors import ConfigError
 
@@ -17,8 +17,11 @@ class TrialConfigs:
         self.base = base
         self._settings = flatten_dict(base.to_table(), sep=".")
         self.ranges = base.tune.ranges() or self._usual_ranges()
+        idle = [key for key in self.ranges if key.startswith("train.") and key != "train.class_weights"]
+        if idle and not isinstance(base.model, Architecture | FusionModel):
+            raise ConfigError(f"{base.model.kind} does not read {idle[0]}. Take it out of tune.space.")
         self.space = {
-            name: _distribution(values, is_whole=not isinstance(self._settings.get(key), float))
+            name: _distribution(values, is_whole=not self._takes_fractions(key))
             for key, values in self.ranges.items()
             for name in self._names(key)
         }
@@ -47,6 +50,12 @@ class TrialConfigs:
             )
             for turn in range(max(len(values.extremes) for values in self.ranges.values()))
         ]
+
+    def _takes_fractions(self, key: str) -> bool:
+        """In a fusion, the members hold the settings."""
+        return any(
+            isinstance(x, float) for name, x in self._settings.items() if f".{name}".endswith(f".{key}")
+        )
 
     def _names(self, key: str) -> list[str]:
         """A setting for each layer has a name for every layer that a trial may have."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import optuna
 from optuna.trial import TrialState
@@ -14,7 +15,8 @@ from jaxdecept.classifiers.config import Config, ConfigSource, read_config
 from jaxdecept.classifiers.factory import make_classifier
 from jaxdecept.classifiers.memo import keeping_features
 from jaxdecept.data import Corpus, split_corpus, write_table
-from jaxdecept.errors import ConfigError, TrainingError
+from jaxdecept.engine.schedule import best_epoch
+from jaxdecept.errors import ConfigError, DataError, TrainingError
 from jaxdecept.experiments import identity
 from jaxdecept.experiments.gaussian_sampler import GaussianSampler
 from jaxdecept.experiments.scoring import usable_rows
@@ -25,6 +27,8 @@ from jaxdecept.files import write_text
 log = logging.getLogger(__name__)
 
 _ENDED = TrialState.COMPLETE, TrialState.PRUNED
+_HOPELESS = optuna.TrialPruned, TrainingError
+_FAILURES = ConfigError, DataError, MemoryError, jax.errors.JaxRuntimeError
 
 
 def tune(
@@ -69,29 +73,31 @@ def tune(
 
 def _run_trial(study: optuna.Study, configs: TrialConfigs, train: Corpus, validation: Corpus) -> None:
     trial, metric = study.ask(configs.space), configs.base.tune.metric
+    complete = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
     try:
-        score = _score(trial, configs.config(trial.params), train, validation)
-    except (optuna.TrialPruned, TrainingError) as error:
+        known = [other.value for other in complete if other.params == trial.params]
+        score = known[0] if known else _score(trial, configs.config(trial.params), train, validation)
+    except BaseException as error:
+        # Once any settings have worked, a failure is the fault of these, and the search learns from it.
+        if not isinstance(error, _HOPELESS + _FAILURES * bool(complete)):
+            study.tell(trial, state=TrialState.FAIL)
+            raise
         study.tell(trial, state=TrialState.PRUNED)
-        log.info(
-            "Trial %d %s", trial.number, "diverged" if isinstance(error, TrainingError) else "was pruned"
-        )
-    except BaseException:
-        study.tell(trial, state=TrialState.FAIL)
-        raise
+        log.info("Trial %d is given up. %s", trial.number, str(error).partition(". ")[0])
     else:
         study.tell(trial, score)
         log.info("Trial %d: validation %s %.3f", trial.number, metric, score)
 
 
 def _score(trial: optuna.Trial, config: Config, train: Corpus, validation: Corpus) -> float:
-    metric, scores = config.tune.metric, []
+    metric, history = config.tune.metric, []
 
     def watch(epoch: Mapping[str, Any]) -> None:
-        scores.append(epoch[f"validation_{metric}"])
-        trial.report(max(scores), len(scores))
-        if len(scores) < config.train.epochs and trial.should_prune():
-            raise optuna.TrialPruned
+        history.append(dict(epoch))
+        kept = history[best_epoch(config.train, history) - 1]
+        trial.report(kept[f"validation_{metric}"], len(history))
+        if len(history) < config.train.epochs and trial.should_prune():
+            raise optuna.TrialPruned(f"It is below the median at epoch {len(history)}")
 
     model = make_classifier(config)
     model.fit(train, validation, watch=watch)

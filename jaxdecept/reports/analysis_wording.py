@@ -5,6 +5,7 @@ from typing import Any
 from jaxdecept.reports.wording import percent
 
 _TOP = 5
+_MARGIN = 0.05  # on real sentences, length alone can still move the controlled ratio by 0.04
 
 
 def spread(line: dict[str, Any], key: str) -> str:
@@ -23,6 +24,7 @@ def ablation(results: dict[str, Any]) -> list[str]:
             f"As many words at random: {spread(line, 'control_accuracy')}."
             for line in sorted(tags, key=lambda line: line["difference"])[:_TOP]
         ),
+        *[f"No word has the tag {' or '.join(results['absent'])}."] * bool(results["absent"]),
     ]
 
 
@@ -57,7 +59,13 @@ def _variation(found: dict[str, Any] | None, what: str) -> str:
         f"{x['ratio']:.2f} ({x['interval'][0]:.2f} to {x['interval'][1]:.2f})" for x in found.values()
     )
     low, high = found["length_controlled"]["interval"]
-    verdict = "they vary less" if high < 1 else "they vary more" if low > 1 else "no difference is shown"
+    verdict = (
+        "they vary less"
+        if high < 1 - _MARGIN
+        else "they vary more"
+        if low > 1 + _MARGIN
+        else "no difference is shown"
+    )
     return (
         f"Among {what}, the tag counts of deceptive ones deviate {raw} times as much as those of "
         f"truthful ones. With length controlled it is {controlled}: {verdict}."

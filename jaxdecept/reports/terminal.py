@@ -57,6 +57,8 @@ def format_units(facts: dict[str, Any]) -> str:
             f"Kept {labels['truthful']} truthful and {labels['deceptive']} deceptive. "
             f"Dropped {labels['no_press']} with no key press and {labels['conflict']} whose presses disagree."
         )
+    if facts["early_presses"]:
+        lines.append(f"Presses before the first unit label nothing ({facts['early_presses']}).")
     keys = "min", "max", "median", "mean", "deviation"
     lines.append(" " * 8 + "".join(f"{key:>10}" for key in keys))
     for name, values in facts["statistics"].items():

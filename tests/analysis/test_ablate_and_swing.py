@@ -86,9 +86,9 @@ def test_texts_stay_text_and_no_run_or_result_is_lost(runs, planted, tmp_path):
     for out in runs("ngram"), tmp_path:
         with pytest.raises(RunError, match="holds other files"):
             jaxdecept.ablate(runs("ngram"), planted, out, overwrite=True)
-    assert json.loads((tmp_path / "results.json").read_text()) == results
     with pytest.raises(DataError, match="two sentences"):
-        jaxdecept.swing(runs("ngram"), corpus.take([3]), tmp_path / "short")
+        jaxdecept.swing(runs("ngram"), corpus.take([3]), tmp_path, overwrite=True)
+    assert json.loads((tmp_path / "results.json").read_text()) == results
 
 
 def test_length_alone_is_not_taken_for_less_variation():

@@ -64,7 +64,15 @@ def test_the_generator_learns_to_fool_a_fixed_discriminator(parts, tmp_path):
     assert before < 0.7 < 0.95 < after
 
 
-def test_the_scan_equals_a_plain_loop_and_the_discriminator_sees_the_drawn_words(parts):
+def test_the_discriminator_learns_to_tell_real_crops_from_samples(parts, tmp_path):
+    rates = {"generator_learning_rate": 1e-9, "discriminator_learning_rate": 0.01}
+    adversaries, last, _ = trained(parts, tmp_path, label=0, steps=40, **rates)
+    crops = adversaries.generator.framed(adversaries.crops(parts[3], np.random.default_rng(0)))
+    p_real = jax.nn.softmax(adversaries._logits(last.discriminator, crops))[:, 0]
+    assert adversaries.sample(last, 0)[1].mean() < 0.3 < 0.7 < p_real.mean()
+
+
+def test_the_last_fill_equals_the_whole_models_and_the_discriminator_sees_the_drawn_words(parts):
     generator, _, (params, _), _ = parts
     greedy, keys = dataclasses.replace(generator, top_k=1), jax.random.split(jax.random.key(0), 40)
     samples = jax.jit(greedy.sample)(params, keys)

@@ -89,6 +89,36 @@ def test_parquet_and_numpy_and_no_label_among_the_features(tmp_path, manifest):
         )
 
 
+@pytest.mark.parametrize(
+    ("rows", "table", "columns"),
+    [
+        ("clip,text\n11,x\n12,y", "clip,f\n12,2\n11,1", {"id": "clip"}),
+        ("id,text\na,x\nb,y", ",f\nb,2\na,1", {}),
+        ("id,audio\n1,wav/2.wav\n2,wav/1.wav", "file,f\n1.wav,2\n2.wav,1", {}),
+        ("id,audio\n1,wav/2.wav\n2,wav/1.wav", "id,f,speaker_id,Labels\n2,2,7,1\n1,1,8,0", {}),
+        ("text\nx\ny", ",f\n0,1\n1,2", {}),
+    ],
+)
+def test_each_row_gets_its_own_features(tmp_path, rows, table, columns):
+    (tmp_path / "rows.csv").write_text(rows)
+    (tmp_path / "f.csv").write_text(table)
+    corpus = read_corpus(tmp_path / "rows.csv", features=tmp_path / "f.csv", columns=columns)
+    assert corpus.features.values.tolist() == [[1], [2]]
+
+
+def test_what_would_leak_or_mismatch_is_refused_or_kept_together(tmp_path):
+    (tmp_path / "rows.csv").write_text("id,audio\n1,2.wav\n2,1.wav")
+    (tmp_path / "f.csv").write_text("name,f\n1,1\n2,2")
+    with pytest.raises(DataError, match="different orders"):
+        read_corpus(tmp_path / "rows.csv", features=tmp_path / "f.csv")
+    labels = np.arange(40) % 2
+    leaking = Features(["x", "code"], np.column_stack([np.arange(40), 5 - labels]))
+    with pytest.raises(DataError, match=r"'code' .* is the label"):
+        jaxdecept.train("forest", jaxdecept.Corpus(features=leaking, labels=labels), tmp_path / "run")
+    (tmp_path / "frames.csv").write_text(SMILE_CSV.replace("'c'", "'a'"))
+    assert read_corpus(tmp_path / "frames.csv").speakers == ("a", "b", "a")
+
+
 def test_published_samples(real_data):
     is09, emobase = (
         read_corpus(real_data / "formats/opensmile" / name) for name in ("IS09_func.csv", "emobase.arff")

@@ -64,6 +64,27 @@ def test_planted_pauses_are_found_within_20_ms(tmp_path, rate, noise, offset):
     assert facts["statistics"]["seconds"]["mean"] == pytest.approx(np.diff(spans).mean(), abs=0.01)
 
 
+def test_padding_is_not_taken_for_the_noise(tmp_path):
+    samples, spans = planted(0, noise=8e-3)
+    soundfile.write(tmp_path / "a.wav", np.pad(samples, (0, 80_000)), 16000)
+    assert jaxdecept.segment(tmp_path / "a.wav", tmp_path / "units.csv")["units"] == len(spans)
+
+
+def test_a_named_key_must_occur_beside_one_other_and_labels_are_no_transcript(interview, tmp_path):
+    audio, keys, out = tmp_path / "ann.wav", tmp_path / "keys.csv", tmp_path / "units.csv"
+    for presses, message in ("1,J\n2,K\n3,space", "row 4"), ("1,J\n2,", "row 3"), ("1,K", "No key"):
+        keys.write_text(f"time,key\n{presses}")
+        with pytest.raises(DataError, match=message):
+            jaxdecept.segment(audio, out, keypresses=keys, deceptive="j")
+    keys.write_text("time,key\n0.5,J\n1,J\n3,K")
+    write_textgrid(
+        grid := tmp_path / "v.TextGrid", "veracity", [Interval(1, 2, "Lie"), Interval(3, 4, "T")], 5
+    )
+    assert jaxdecept.segment(audio, out, textgrid=grid, keypresses=keys, deceptive="j")["early_presses"] == 1
+    corpus = jaxdecept.read_corpus(out)
+    assert (corpus.labels.tolist(), corpus.texts) == ([1, 0], None)
+
+
 def test_the_chosen_channel_is_segmented_and_is_what_a_model_hears(tmp_path):
     (left, _), (right, spans) = planted(1), planted(2, count=5)
     soundfile.write(tmp_path / "a.wav", np.column_stack([left[: len(right)], right]), 16000, "FLOAT")

@@ -8,6 +8,7 @@ from jaxdecept.data.labels import CLASS_NAMES
 from jaxdecept.data.manifest import PART_NAMES
 from jaxdecept.data.tables import Table
 from jaxdecept.errors import DataError
+from jaxdecept.files import mention_ignored
 
 _COLUMNS = dict.fromkeys(AUDIO_SUFFIXES, "audio") | {".txt": "text"}
 
@@ -25,6 +26,11 @@ def read(archive: Archive) -> Table | None:
     classes = {path.parts[top + has_splits].casefold() for path in paths}
     if len(classes) < 2 and classes.isdisjoint(CLASS_NAMES):
         return None
+    if classes.isdisjoint(CLASS_NAMES) and all(path.parent.name.casefold() in CLASS_NAMES for path in paths):
+        raise DataError(
+            f"{archive.path} has its classes inside other folders. Lay it out as CLASS/SPEAKER/NAME."
+        )
+    mention_ignored(archive.path, sorted(set(archive.names) - {path.as_posix() for path in paths}))
 
     records: dict[PurePosixPath, dict[str, str]] = {}
     folder = archive.folder() if any(path.suffix.lower() != ".txt" for path in paths) else archive.path

@@ -49,7 +49,7 @@ def read(name: str) -> Table:
                 if np.ndim(example[key]):
                     record[key] = str(_as_file(example[key], getattr(features[key], "sample_rate", None)))
             records.append(record | ({"split": str(part)} if len(parts) > 1 else {}))
-    return Table.of(f"tfds:{name}", records)
+    return Table.of(f"tfds:{name}", records, hides_speakers="speaker" in features)
 
 
 def _cell(value: Any, names: list[str] | None) -> str:
