@@ -162,8 +162,8 @@ def test_few_compilations_whatever_the_size_of_the_corpus(model, small_corpus, c
 
     shapes.clear()
     predictor = Predictor(model.module, Devices(count=1))
-    predictor._forward = predictor._forward_wide = lambda _, __, batch: (
-        record(batch) or np.zeros((*batch.real.shape, 1, 2))
+    predictor._forwards = dict.fromkeys(
+        predictor._forwards, lambda _, __, batch: record(batch) or np.zeros((*batch.real.shape, 1, 2))
     )
     predictor.logits(model.variables, examples)
     assert 1 <= len(shapes) <= 3

@@ -37,7 +37,9 @@ def _vocabulary_size(variables: Any) -> int:
 
 
 @functools.lru_cache(KEPT_PROGRAMS)
-def _compiled(module: nn.Module, devices: Devices) -> tuple[Callable[..., Any], ...]:
+def _compiled(
+    module: nn.Module, devices: Devices
+) -> tuple[Callable[..., Any], dict[str, Callable[..., Any]]]:
     def forward(variables: Any, _: None, batch: Batch) -> jax.Array:
         logits: Any = module.apply(variables, batch)
         heads = jax.numpy.stack([head for head in logits if head is not None], axis=1)
@@ -48,7 +50,9 @@ def _compiled(module: nn.Module, devices: Devices) -> tuple[Callable[..., Any], 
 
     # XLA's other library of matrix products is faster on thousands of rows, and slower on few.
     wide = devices.spread(forward, xla_cpu_experimental_ynn_fusion_type="")
-    return devices.spread(project), devices.spread(forward), wide
+    # Over frames, each direction keeps a core busy, and sharing out its small steps only makes them wait.
+    frames = devices.spread(forward, xla_disable_hlo_passes="cpu-parallel-task-assigner")
+    return devices.spread(project), {"usual": devices.spread(forward), "wide": wide, "frames": frames}
 
 
 class Predictor:
@@ -58,7 +62,7 @@ class Predictor:
         self.module, self.devices = module, devices
         self._lanes = lanes
         self._projected: tuple[list[Any], Any] | None = None
-        self._project, self._forward, self._forward_wide = _compiled(take_rates(module)[0], devices)
+        self._project, self._forwards = _compiled(take_rates(module)[0], devices)
 
     def logits(self, variables: Any, examples: Examples) -> np.ndarray:
         """[N, heads, 2] in the order of `examples`, under variables that `devices` has replicated."""
@@ -72,7 +76,9 @@ class Predictor:
         places = np.pad(dealt, ((0, 0), (0, 0), (0, slots - rows)), constant_values=-1)
         if 0 < _vocabulary_size(variables) < lengths.sum() / hands:  # then project each word just once
             variables = self._with_projections(variables, packer.pack(places[0]))
-        forward = self._forward_wide if examples.acoustic is not None and rows >= _WIDE else self._forward
+        is_wide = examples.acoustic is not None and rows >= _WIDE
+        has_frames = examples.sequences is not None and examples.sequences[0][0].ndim > 1
+        forward = self._forwards["wide" if is_wide else "frames" if has_frames else "usual"]
         pending, results = deque[jax.Array](), []
         for shards in places:
             pending.append(forward(variables, None, packer.pack(shards)))
