@@ -60,7 +60,7 @@ def users_files(small_corpus, tmp_path, monkeypatch):
     write_table("calls.csv", columns | {"audio": [clip.path for clip in small_corpus.clips]})
     shutil.copy("calls.csv", "new.csv")
     assert main(["features", "calls.csv", "--out", "is09.parquet"]) == 0
-    rows = "".join(f"{row % 2},{row % 2}\n" for row in range(20))
+    rows = "".join(f"{row},{row % 2}\n" for row in range(20))
     Path("is09.arff").write_text(f"@attribute pitch numeric\n@attribute class numeric\n@data\n{rows}")
     soundfile.write("ann.wav", np.random.default_rng(0).uniform(-0.1, 0.1, 80_000), 16000)
     write_textgrid(Path("ann.TextGrid"), "words", [Interval(n / 4, n / 4 + 0.1, "no") for n in range(20)], 5)

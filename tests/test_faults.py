@@ -32,6 +32,7 @@ TRAIN = [
 def start(*words, largest_file=resource.RLIM_INFINITY, **environment):
     """Past `largest_file` bytes, a write fails as it does on a full disk."""
     script = f"import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, ({largest_file},) * 2); "
+    script += "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "  # if we ignore it
     script += "from jaxdecept.cli import main; sys.exit(main())"
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "1"} | environment
     return subprocess.Popen(
@@ -41,7 +42,8 @@ def start(*words, largest_file=resource.RLIM_INFINITY, **environment):
 
 def finish(process):
     messages = process.communicate()[1]
-    assert "Traceback" not in messages, messages
+    # After a failed write, TensorStore's threads may print a traceback of their own.
+    assert not re.search(r'File ".*jaxdecept.cli', messages), messages
     return process.returncode, messages
 
 
@@ -57,7 +59,7 @@ def result(run):
 
 @pytest.fixture(scope="module")
 def train(small_manifest):
-    return [*TRAIN, "--set", "train.epochs=150", "--data", small_manifest, "--out"]
+    return [*TRAIN, "--set", "train.epochs=300", "--data", small_manifest, "--out"]
 
 
 @pytest.fixture(scope="module")

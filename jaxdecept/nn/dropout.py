@@ -17,7 +17,7 @@ def dropout(key: jax.Array, x: jax.Array, rate: float | jax.Array) -> jax.Array:
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)  # MurmurHash3's finaliser constants
     bits = (bits ^ (bits >> 13) ^ salt) * jnp.uint32(0xC2B2AE35)
     dropped = (bits ^ (bits >> 16)) < (jnp.float32(rate) * 2.0**32).astype(jnp.uint32)
-    return jnp.where(dropped, 0, x * jnp.asarray(1 / (1 - rate), x.dtype))
+    return jnp.where(dropped, 0, x * jnp.asarray(1 / (1 - rate), jnp.result_type(x)))
 
 
 def is_on(rate: float | jax.Array) -> bool:

@@ -73,7 +73,7 @@ def test_a_tier_that_is_absent_or_ambiguous_is_refused_with_the_choices(real_dat
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (SHORT[:-9], "line 9.*the file ends"),
+        (SHORT.rpartition("1.5 2")[0], "line 8.*the file ends"),
         (SHORT.replace("-0 2 3", "0 2 2"), "line 10.*more here"),
         (SHORT.replace("-0 2 3", "0 2 1e300"), "the file ends"),
         (SHORT.replace("1.5 2 ", "1.5 1 "), "line 10.*ends before it starts"),
