@@ -36,7 +36,8 @@ def matching_rows(manifest: Table, table: Table, columns: Mapping[str, str]) -> 
         candidates = [files]
     else:
         candidates = [each for each in (ids, files) if each]
-    candidates = candidates or [[str(1 + row) for row in range(len(manifest.row_numbers))]]
+    if not ids and (key == own_id or not files):  # then ids count the rows, as `features` writes them
+        candidates.append([str(1 + row) for row in range(len(manifest.row_numbers))])
     found = [_matched(ours, theirs, plain) for plain in (str.strip, _stem) for ours in candidates]
     if len({tuple(rows) for rows in found if -1 not in rows}) > 1:
         raise DataError(
