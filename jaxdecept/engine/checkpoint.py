@@ -20,6 +20,13 @@ from jaxdecept.errors import RunError
 log = logging.getLogger(__name__)
 
 
+class _Uncopied(np.ndarray):
+    """Orbax copies host arrays lest they change while it saves. Our saving blocks, so they cannot."""
+
+    def __deepcopy__(self, memo: object) -> "_Uncopied":
+        return self
+
+
 class Checkpoints:
     """Keeps the latest checkpoint in a folder that all hosts share.
 
@@ -30,7 +37,9 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        arrays = ocp.PyTreeCheckpointHandler(use_compression=False)  # weights hardly compress
+        handlers = {"arrays": arrays, "progress": ocp.JsonCheckpointHandler()}
+        self._manager = ocp.CheckpointManager(folder.resolve(), options=options, item_handlers=handlers)
         self._seconds = seconds
         self._last_saved = time.monotonic()
         self._signals: Sequence[int] = ()
@@ -62,7 +71,7 @@ class Checkpoints:
 
     def save(self, arrays: Any, progress: Progress) -> None:
         items = ocp.args.Composite(
-            arrays=ocp.args.StandardSave(list(map(np.asarray, jax.tree.leaves(arrays)))),
+            arrays=ocp.args.PyTreeSave([np.asarray(x).view(_Uncopied) for x in jax.tree.leaves(arrays)]),
             progress=ocp.args.JsonSave(dataclasses.asdict(progress)),
         )
         try:
@@ -78,7 +87,7 @@ class Checkpoints:
     def restore(self, like: Any) -> tuple[Any, Progress]:
         """The latest arrays, in the structure of `like`."""
         leaves, structure = jax.tree.flatten(like)
-        items = ocp.args.Composite(arrays=ocp.args.StandardRestore(leaves), progress=ocp.args.JsonRestore())
+        items = ocp.args.Composite(arrays=ocp.args.PyTreeRestore(leaves), progress=ocp.args.JsonRestore())
         try:
             restored = self._manager.restore(self.step, args=items)
         except Exception as error:  # Orbax, TensorStore and JSON each have their own
