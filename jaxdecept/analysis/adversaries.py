@@ -35,7 +35,7 @@ class GanSettings:
     batch_size: PositiveCount = 8  # generated samples per step, over all devices; as many real ones join them
     length: PositiveCount = 48  # word pieces
     top_k: PositiveCount = 100
-    generator_learning_rate: Positive = 1e-4
+    generator_learning_rate: Positive = 1e-5  # at 1e-4, BERT-base collapses to one token
     discriminator_learning_rate: NonNegative = 1e-5
     samples: PositiveCount = 40  # written for each class, before training and after
     checkpoint_seconds: NonNegative = 60.0
