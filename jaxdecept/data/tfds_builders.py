@@ -20,6 +20,11 @@ tfds: Any = import_extra("tensorflow_datasets", extra="tfds")
 _CLIPS_AT_ONCE = 512
 
 
+class _LocalInfo(tfds.core.DatasetInfo):
+    def initialize_from_bucket(self) -> None:
+        """TFDS would ask its public bucket about a data set of this name."""
+
+
 class _CorpusBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A corpus without a split column is all in "train". Audio is float32 at 16 kHz."""
 
@@ -40,7 +45,7 @@ class _CorpusBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  
         features = tfds.features.FeaturesDict(
             {name: kinds.get(name, tfds.features.Text()) for name in self._features()}
         )
-        return tfds.core.DatasetInfo(
+        return _LocalInfo(
             builder=self, description=self.description, features=features, disable_shuffling=True
         )
 
