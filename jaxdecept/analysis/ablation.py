@@ -10,9 +10,10 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.analysis import tagging
-from jaxdecept.analysis.folder import Findings, analysed, as_columns
+from jaxdecept.analysis.folder import Findings, analysed
 from jaxdecept.analysis.subjects import Subject, runs_within, subject
 from jaxdecept.data import Corpus
+from jaxdecept.data.writing import as_columns
 from jaxdecept.errors import ConfigError
 from jaxdecept.experiments.evaluation import NOT_HELD_OUT
 from jaxdecept.features.masking import Variant

@@ -15,13 +15,14 @@ import numpy as np
 from jaxdecept import files, metrics
 from jaxdecept.analysis import tag_counts, tagging
 from jaxdecept.analysis.adversaries import Adversaries, GanSettings, Pair
-from jaxdecept.analysis.folder import Findings, analysed, as_columns
+from jaxdecept.analysis.folder import Findings, analysed
 from jaxdecept.analysis.generator import Generator
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.classifiers.text_streams import PieceStream
 from jaxdecept.data import Corpus
 from jaxdecept.data.corpus import MAX_TEXT_CHARACTERS, require_corpus
 from jaxdecept.data.splits import CLASSES
+from jaxdecept.data.writing import as_columns
 from jaxdecept.devices import compute_dtype
 from jaxdecept.engine.checkpoint import Checkpoints
 from jaxdecept.engine.weights import flat

@@ -3,7 +3,7 @@
 import json
 import logging
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,11 +27,6 @@ class Findings:
     figures: Mapping[str, bytes]
     page: Mapping[str, Any]  # what else the report shows
     files: Sequence[Path] = ()  # to be moved in
-
-
-def as_columns(lines: Sequence[Mapping[str, Any]], names: Iterable[str] = ()) -> dict[str, list[Any]]:
-    """Give `names` where there may be no lines."""
-    return {name: [line[name] for line in lines] for name in names or lines[0]}
 
 
 def analysed(

@@ -44,7 +44,7 @@ def subject(
     if "text" not in columns:
         raise ConfigError(f"{run} reads no text, so there is nothing to mask. Give a run that does.")
     corpus, _ = usable_rows(corpus, [*columns, "label"], skip_bad_audio=skip_bad_audio)
-    rows = corpus if include_seen else held_out_rows(run, corpus, columns)
+    rows = corpus if include_seen else held_out_rows(run, folder.read_rows(), corpus, columns)
     described = identity.describe_rows(rows, [""] * len(rows), columns)
     fingerprint = files.fingerprint([folder.fingerprint(), described, dict(overrides or {})])
     return Subject(folder.path, rows, overrides, fingerprint)

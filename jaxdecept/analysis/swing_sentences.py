@@ -10,11 +10,12 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.analysis import tag_counts, tagging
-from jaxdecept.analysis.folder import Findings, analysed, as_columns
+from jaxdecept.analysis.folder import Findings, analysed
 from jaxdecept.analysis.subjects import subject
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus
 from jaxdecept.data.splits import CLASSES
+from jaxdecept.data.writing import as_columns
 from jaxdecept.errors import DataError
 from jaxdecept.experiments.evaluation import NOT_HELD_OUT
 from jaxdecept.features.masking import Span, Variant

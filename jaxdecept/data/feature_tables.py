@@ -33,7 +33,7 @@ def holds_features(path: Path) -> bool:
     else:
         with path.open("rb") as file:
             lines = file.read(_PEEK_BYTES).replace(b"\0", b"").decode("latin-1").splitlines()
-        header = max(lines[:20], key=lambda line: line.count("_sma"), default="")
+        header = max(lines[: tables.HEADER_WITHIN], key=lambda line: line.count("_sma"), default="")
     # In a manifest of recordings, all other columns are metadata.
     return (
         header.count("_sma") >= 8

@@ -3,9 +3,10 @@
 import csv
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from jaxdecept import files
 
@@ -29,6 +30,11 @@ def write_table(path: str | Path | None, columns: Mapping[str, Iterable[object]]
         scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         csv.writer(file).writerows(rows)
+
+
+def as_columns(lines: Sequence[Mapping[str, Any]], names: Iterable[str] = ()) -> dict[str, list[Any]]:
+    """Give `names` where there may be no lines."""
+    return {name: [line[name] for line in lines] for name in names or lines[0]}
 
 
 def unguard(cell: str) -> str:

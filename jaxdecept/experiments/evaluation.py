@@ -31,7 +31,7 @@ def evaluate(
     model = load(run, overrides)
     corpus, skipped = usable_rows(corpus, [*model.columns, "label"], skip_bad_audio=skip_bad_audio)
     rows = RunFolder(run).read_rows()
-    test = corpus if include_seen else held_out_rows(run, corpus, model.columns)
+    test = corpus if include_seen else held_out_rows(run, rows, corpus, model.columns)
     known = {row.speaker for row in rows if row.split == "train" and row.speaker}
     notes = [NOT_HELD_OUT] * include_seen
     if shared := known.intersection(test.speakers or ()):
@@ -43,9 +43,9 @@ def evaluate(
     return score_heads(test, model.predict_heads(test)) | facts | {"baselines": [baseline]}
 
 
-def held_out_rows(run: str | Path, corpus: Corpus, columns: Collection[str]) -> Corpus:
+def held_out_rows(run: str | Path, recorded: list[Row], corpus: Corpus, columns: Collection[str]) -> Corpus:
     """The run's test rows, in its own data; in other data, all but copies of the rows that it learnt from."""
-    test = corpus.take(_held_out(corpus, RunFolder(run).read_rows(), columns))
+    test = corpus.take(_held_out(corpus, recorded, columns))
     if not len(test):
         raise DataError(
             f"{run} was trained or validated on every row of {corpus.source}. Give it other data, "

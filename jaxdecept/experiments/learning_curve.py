@@ -11,6 +11,7 @@ import numpy as np
 from jaxdecept.classifiers.config import ConfigSource, read_configs
 from jaxdecept.classifiers.factory import make_classifier
 from jaxdecept.data import Corpus, Split, split_corpus, write_table
+from jaxdecept.data.writing import as_columns
 from jaxdecept.errors import ConfigError, RunError
 from jaxdecept.experiments.run import train_on_split
 from jaxdecept.experiments.run_folder import RunFolder
@@ -62,7 +63,7 @@ def curve(
             points.append(
                 {"model": name, "percent": percent, "train_rows": len(split.train)} | results["test"]
             )
-    write_table(out / "curve.csv", {key: [point[key] for point in points] for key in points[0]})
+    write_table(out / "curve.csv", as_columns(points))
     write_bytes(out / "curve.png", figures.learning_curve(points, corpus.source))
     return points
 
