@@ -149,14 +149,14 @@ def _collect(path: Path, blocks: Blocks, is_feature: Callable[[str], bool]) -> t
 
 
 def _is_filler(batch: Any, names: list[str], first_feature: int) -> np.ndarray:
-    """Blank rows, comments, and the header again where files were joined."""
-    cells = np.array([tables.as_cell(x).strip() for x in batch.column(first_feature).to_pylist()], object)
-    filler = cells == names[first_feature]
-    filler |= np.array(
-        [tables.as_cell(x).lstrip().startswith("%") for x in batch.column(0).to_pylist()], bool
+    """Comments, and what a manifest would skip. Only a row without its first feature is read whole."""
+    firsts, features = (
+        [tables.as_cell(x).strip() for x in batch.column(place).to_pylist()] for place in (0, first_feature)
     )
-    for row in np.flatnonzero(cells == ""):
-        filler[row] = not any(tables.as_cell(column[row].as_py()).strip() for column in batch.columns)
+    filler = np.array([cell.startswith("%") for cell in firsts], bool)
+    for row in (row for row, cell in enumerate(features) if cell in ("", names[first_feature])):
+        cells = [unguard(tables.as_cell(column[row].as_py())).strip() for column in batch.columns]
+        filler[row] |= tables.is_filler(cells, names)
     return filler
 
 

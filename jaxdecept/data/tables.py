@@ -123,7 +123,7 @@ def _read_delimited(text: str, source: str, expected: set[str]) -> Table:
     needed = 1 + max((at for at, name in enumerate(names) if name_key(name) in expected), default=0)
     rows, numbers = [], []
     for number, cells in enumerate(records, start=top + 2):
-        if _is_filler(cells, header):
+        if is_filler(cells, header):
             continue
         if len(cells) < needed or "".join(cells[len(names) :]).strip():
             raise DataError(
@@ -137,7 +137,7 @@ def _read_delimited(text: str, source: str, expected: set[str]) -> Table:
     return Table(source, names, columns, numbers, comma_separated=delimiter == ",")
 
 
-def _is_filler(cells: list[str], header: list[str]) -> bool:
+def is_filler(cells: list[str], header: list[str]) -> bool:
     blank = not "".join(cells).strip()
     if len(header) == 1:
         return blank and cells != [""]  # A lone pair of quotes is an empty text.
