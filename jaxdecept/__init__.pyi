@@ -5,11 +5,11 @@ from . import metrics as metrics
 from . import models as models
 from . import nn as nn
 from .analysis.ablation import ablate as ablate
-from .analysis.adversarial_study import gan as gan
+from .analysis.adversarial.study import gan as gan
 from .analysis.swing_sentences import swing as swing
 from .batch import Batch as Batch
-from .classifiers.config import Config as Config
-from .classifiers.config import read_config as read_config
+from .config.reading import Config as Config
+from .config.reading import read_config as read_config
 from .data import Clip as Clip
 from .data import Corpus as Corpus
 from .data import read_corpus as read_corpus
@@ -18,7 +18,7 @@ from .experiments.comparison import compare as compare
 from .experiments.cross_validation import crossval as crossval
 from .experiments.evaluation import evaluate as evaluate
 from .experiments.learning_curve import curve as curve
-from .experiments.run import load as load
-from .experiments.run import train as train
-from .experiments.run import train_seeds as train_seeds
-from .experiments.tuning import tune as tune
+from .experiments.search.tuning import tune as tune
+from .runs.training import load as load
+from .runs.training import train as train
+from .runs.training import train_seeds as train_seeds

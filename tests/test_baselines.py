@@ -13,10 +13,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import jaxdecept
-from jaxdecept.classifiers.factory import make_classifier
 from jaxdecept.classifiers.fusion import mixture_weights
+from jaxdecept.config.factory import make_classifier
 from jaxdecept.errors import ConfigError, DataError
-from jaxdecept.experiments.run_folder import RunFolder
+from jaxdecept.runs.run_folder import RunFolder
 
 
 @pytest.fixture(scope="module")

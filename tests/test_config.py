@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jaxdecept import Batch, read_config
-from jaxdecept.classifiers.config import preset_names
+from jaxdecept.config.reading import preset_names
 from jaxdecept.errors import ConfigError
 from jaxdecept.models import AcousticDNN, FrameBLSTM, SingleBranch
 

@@ -9,10 +9,10 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 from jaxdecept import read_config
-from jaxdecept.analysis.adversaries import GanSettings
+from jaxdecept.analysis.adversarial.adversaries import GanSettings
 from jaxdecept.cli import main
 from jaxdecept.data import write_table
-from jaxdecept.data.textgrid import Interval, write_textgrid
+from jaxdecept.data.segmenting.textgrid import Interval, write_textgrid
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]

@@ -13,11 +13,11 @@ from jaxdecept import Corpus, metrics
 from jaxdecept.classifiers.linear import LinearClassifier
 from jaxdecept.cli import main
 from jaxdecept.data import SplitSettings
-from jaxdecept.data.folds import assign_folds, split_fold
+from jaxdecept.data.splitting.folds import assign_folds, split_fold
 from jaxdecept.errors import ConfigError, DataError, RunError
-from jaxdecept.experiments.run_folder import RunFolder
 from jaxdecept.reports.comparison import format_comparison
 from jaxdecept.reports.wording import verdict
+from jaxdecept.runs.run_folder import RunFolder
 
 MARKUP = "<script>alert(1)</script><img src=x> $\\frac$ {{ 7 * 7 }}"
 

@@ -14,7 +14,7 @@ import jaxdecept
 from jaxdecept.engine.checkpoint import Checkpoints
 from jaxdecept.engine.loop import Trainer
 from jaxdecept.errors import ConfigError, DataError, RunError
-from jaxdecept.experiments.run_folder import RunFolder
+from jaxdecept.runs.run_folder import RunFolder
 
 QUICK = {"train.epochs": 3}
 

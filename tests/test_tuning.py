@@ -17,8 +17,8 @@ from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.cli import main
 from jaxdecept.data import split_corpus
 from jaxdecept.errors import ConfigError, RunError
-from jaxdecept.experiments.gaussian_sampler import GaussianSampler
-from jaxdecept.experiments.trial_configs import TrialConfigs
+from jaxdecept.experiments.search.gaussian_sampler import GaussianSampler
+from jaxdecept.experiments.search.trial_configs import TrialConfigs
 
 C = {"tune.space.model.c": {"low": 0.01, "high": 10, "log": True}}
 

@@ -13,7 +13,7 @@ from jaxdecept.analysis import tagging
 from jaxdecept.analysis.folder import Findings, analysed
 from jaxdecept.analysis.subjects import Subject, runs_within, subject
 from jaxdecept.data import Corpus
-from jaxdecept.data.writing import as_columns
+from jaxdecept.data.tables.writing import as_columns
 from jaxdecept.errors import ConfigError
 from jaxdecept.experiments.evaluation import NOT_HELD_OUT
 from jaxdecept.features.masking import Variant

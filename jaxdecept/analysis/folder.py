@@ -11,9 +11,9 @@ from typing import Any
 
 from jaxdecept.data import write_table
 from jaxdecept.errors import RunError
-from jaxdecept.experiments import folders, identity
 from jaxdecept.files import write_bytes, write_text
 from jaxdecept.reports import html
+from jaxdecept.runs import identity, rules
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +44,13 @@ def analysed(
     """
     out, asked = (
         Path(out).expanduser(),
-        json.dumps({"format": folders.FORMAT, "question": question}, indent=2),
+        json.dumps({"format": rules.FORMAT, "question": question}, indent=2),
     )
     record, results, scratch = out / f"{kind}.json", out / "results.json", out / "checkpoints"
-    with folders.claimed(out, record, f"folder of {kind}"):
+    with rules.claimed(out, record, f"folder of {kind}"):
         if not overwrite and (results.exists() or any(scratch.glob("*/"))):
             if changes := _changes(record if results.exists() else scratch / _QUESTION, question):
-                raise folders.other_work(out, f"results of {kind}", changes)
+                raise rules.other_work(out, f"results of {kind}", changes)
             if results.exists():
                 log.info("%s is already finished. Add --overwrite to make it again.", out)
                 return _read(results)
@@ -79,14 +79,14 @@ def _write(kind: str, out: Path, found: Findings) -> None:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with folders.reading(path.parent, "analysis"):
+    with rules.reading(path.parent, "analysis"):
         return json.loads(path.read_bytes())
 
 
 def _changes(record: Path, question: Mapping[str, Any]) -> list[str]:
-    with folders.reading(record.parent, "analysis"):
+    with rules.reading(record.parent, "analysis"):
         stored = _read(record)
-        folders.require_known_format(stored["format"], record.parent)
+        rules.require_known_format(stored["format"], record.parent)
         return identity.table_changes(stored["question"], question)
 
 

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from jaxdecept import files
-from jaxdecept.classifiers.factory import make_classifier
 from jaxdecept.classifiers.protocol import Classifier
+from jaxdecept.config.factory import make_classifier
 from jaxdecept.data import Corpus
-from jaxdecept.data.splits import natural_order
+from jaxdecept.data.splitting.splits import natural_order
 from jaxdecept.errors import ConfigError
-from jaxdecept.experiments import identity
 from jaxdecept.experiments.evaluation import held_out_rows
-from jaxdecept.experiments.run import load
-from jaxdecept.experiments.run_folder import RunFolder
-from jaxdecept.experiments.scoring import usable_rows
+from jaxdecept.runs import identity
+from jaxdecept.runs.run_folder import RunFolder
+from jaxdecept.runs.scoring import usable_rows
+from jaxdecept.runs.training import load
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from jaxdecept.analysis.folder import Findings, analysed
 from jaxdecept.analysis.subjects import subject
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus
-from jaxdecept.data.splits import CLASSES
-from jaxdecept.data.writing import as_columns
+from jaxdecept.data.splitting.splits import CLASSES
+from jaxdecept.data.tables.writing import as_columns
 from jaxdecept.errors import DataError
 from jaxdecept.experiments.evaluation import NOT_HELD_OUT
 from jaxdecept.features.masking import Span, Variant

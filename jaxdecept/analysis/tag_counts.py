@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxdecept.analysis import tagging
-from jaxdecept.data.splits import CLASSES
+from jaxdecept.data.splitting.splits import CLASSES
 
 COLUMNS = (
     "tag",

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from jaxdecept.analysis.ablation import ablation_variants
-from jaxdecept.analysis.adversarial_study import pretrained_generator
-from jaxdecept.analysis.adversaries import Adversaries, GanSettings, Pair
+from jaxdecept.analysis.adversarial.adversaries import Adversaries, GanSettings, Pair
+from jaxdecept.analysis.adversarial.study import pretrained_generator
 from jaxdecept.analysis.swing_sentences import swing_variants
 from jaxdecept.analysis.tagging import Word
 from jaxdecept.bench.job import Job

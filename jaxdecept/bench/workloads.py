@@ -11,8 +11,8 @@ from statistics import NormalDist
 import numpy as np
 
 from jaxdecept.bench.random_encoder import write_random_encoder
-from jaxdecept.classifiers.config import Config, read_config
 from jaxdecept.classifiers.neural import NeuralClassifier
+from jaxdecept.config.reading import Config, read_config
 from jaxdecept.data import Corpus, read_corpus, synthetic_corpus
 from jaxdecept.devices import Devices
 from jaxdecept.engine.examples import Examples

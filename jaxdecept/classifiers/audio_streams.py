@@ -9,11 +9,11 @@ import flax.linen as nn
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxdecept.classifiers.acoustic_vectors import AcousticVectors, extract
-from jaxdecept.classifiers.streams import SCAN_LANES, FeatureSettings, Stream
 from jaxdecept.data import Corpus
 from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.weights import Weights
+from jaxdecept.inputs.base import SCAN_LANES, FeatureSettings, Stream
+from jaxdecept.inputs.statistics import AcousticVectors, extract
 from jaxdecept.models.blstm import BLSTMSettings, FrameBLSTM
 from jaxdecept.models.dnn import AcousticDNN
 from jaxdecept.nn.mlp import MLPSettings

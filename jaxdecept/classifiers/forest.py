@@ -11,13 +11,13 @@ from typing import Any, Literal
 import numpy as np
 
 from jaxdecept.classifiers import trees
-from jaxdecept.classifiers.acoustic_vectors import AcousticVectors
-from jaxdecept.classifiers.ngrams import Ngrams, NgramSettings
 from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
-from jaxdecept.classifiers.streams import FeatureSettings
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
 from jaxdecept.files import read_arrays, write_arrays
+from jaxdecept.inputs.base import FeatureSettings
+from jaxdecept.inputs.ngrams import Ngrams, NgramSettings
+from jaxdecept.inputs.statistics import AcousticVectors
 from jaxdecept.settings import Count, PositiveCount
 
 _TOP = 20

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxdecept.classifiers.ngrams import Ngrams, NgramSettings
 from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
 from jaxdecept.files import read_arrays, write_arrays
+from jaxdecept.inputs.ngrams import Ngrams, NgramSettings
 from jaxdecept.settings import Positive
 
 _TOP = 10

@@ -11,10 +11,10 @@ import jax
 import numpy as np
 
 from jaxdecept.batch import Batch
-from jaxdecept.classifiers.architectures import Architecture
-from jaxdecept.classifiers.config import Config
+from jaxdecept.classifiers.branches import Architecture
 from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
 from jaxdecept.classifiers.text_streams import TextStream
+from jaxdecept.config.reading import Config
 from jaxdecept.data import Corpus
 from jaxdecept.devices import Devices, compute_dtype
 from jaxdecept.engine.examples import Examples
@@ -25,7 +25,7 @@ from jaxdecept.engine.schedule import best_epoch
 from jaxdecept.engine.weights import Weights, flat, nested
 from jaxdecept.features.masking import Variant
 from jaxdecept.files import read_arrays, write_arrays
-from jaxdecept.models.classifier import Hybrid, SingleBranch
+from jaxdecept.models.network import Hybrid, SingleBranch
 
 if TYPE_CHECKING:
     from jaxdecept.engine.checkpoint import Checkpoints

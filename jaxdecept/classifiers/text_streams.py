@@ -13,21 +13,21 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxdecept.classifiers.memo import once
-from jaxdecept.classifiers.streams import SCAN_LANES, FeatureSettings, Stream
 from jaxdecept.data import Corpus
 from jaxdecept.engine.examples import Examples
 from jaxdecept.engine.weights import Weights, flat
 from jaxdecept.errors import ConfigError
-from jaxdecept.features.glove import read_glove
 from jaxdecept.features.masking import Variant
-from jaxdecept.features.word_pieces import WordPieces
-from jaxdecept.features.words import Vocabulary
+from jaxdecept.features.text.glove import read_glove
+from jaxdecept.features.text.word_pieces import WordPieces
+from jaxdecept.features.text.words import Vocabulary
 from jaxdecept.files import write_text
+from jaxdecept.inputs.base import SCAN_LANES, FeatureSettings, Stream
+from jaxdecept.inputs.memo import once
 from jaxdecept.models.bert_classifier import BertBranch, BertSettings
 from jaxdecept.models.blstm import BLSTMSettings, WordBLSTM
-from jaxdecept.nn.bert import Bert, BertConfig
-from jaxdecept.nn.bert_checkpoint import load_bert, read_bert_config
+from jaxdecept.nn.pretrained.bert import Bert, BertConfig
+from jaxdecept.nn.pretrained.bert_weights import load_bert, read_bert_config
 
 log = logging.getLogger(__name__)
 

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jaxdecept import devices
     from jaxdecept.bench import jobs, timing, workloads
-    from jaxdecept.experiments.scoring import usable_rows
+    from jaxdecept.runs.scoring import usable_rows
 
     if (args.run is None) != (args.data is None):
         raise ConfigError("Give both a run and --data, or neither.")

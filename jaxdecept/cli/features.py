@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from jaxdecept import features
-    from jaxdecept.experiments.scoring import usable_rows
     from jaxdecept.features.export import check_format, write_features
+    from jaxdecept.runs.scoring import usable_rows
 
     kind = args.kind.lower()
     options.check_output(args)

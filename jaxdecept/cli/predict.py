@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jaxdecept.experiments.scoring import usable_rows, write_predictions
+    from jaxdecept.runs.scoring import usable_rows, write_predictions
 
     _check_arguments(args)
     configure_jax()
@@ -65,7 +65,7 @@ def _example(args: argparse.Namespace, columns: Collection[str]) -> "jaxdecept.C
 
 
 def _units(args: argparse.Namespace, columns: Collection[str]) -> "jaxdecept.Corpus":
-    from jaxdecept.data.segmentation import UnitSettings, units_as_corpus
+    from jaxdecept.data.segmenting.segmentation import UnitSettings, units_as_corpus
 
     corpus = units_as_corpus(args.audio, args.textgrid, UnitSettings(**options.unit_settings(args)))
     if "text" in columns and corpus.texts is None:

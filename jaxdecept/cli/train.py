@@ -22,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from jaxdecept import devices
-    from jaxdecept.classifiers.config import read_config
-    from jaxdecept.experiments.run import train, train_seeds
-    from jaxdecept.experiments.run_folder import RunFolder
+    from jaxdecept.config.reading import read_config
     from jaxdecept.reports.terminal import format_scores, format_training
+    from jaxdecept.runs.run_folder import RunFolder
+    from jaxdecept.runs.training import train, train_seeds
 
     config = read_config(args.config, dict(args.set))
     corpus = options.read_data(args)

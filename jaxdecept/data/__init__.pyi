@@ -7,11 +7,11 @@ from .audio import to_samples as to_samples
 from .corpus import Corpus as Corpus
 from .corpus import Features as Features
 from .demo import synthetic_corpus as synthetic_corpus
-from .folds import CrossvalSettings as CrossvalSettings
 from .reading import read_corpus as read_corpus
-from .segmentation import segment as segment
-from .splits import Split as Split
-from .splits import SplitSettings as SplitSettings
-from .splits import split_corpus as split_corpus
+from .segmenting.segmentation import segment as segment
+from .splitting.folds import CrossvalSettings as CrossvalSettings
+from .splitting.splits import Split as Split
+from .splitting.splits import SplitSettings as SplitSettings
+from .splitting.splits import split_corpus as split_corpus
 from .summary import describe as describe
-from .writing import write_table as write_table
+from .tables.writing import write_table as write_table

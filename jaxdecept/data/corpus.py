@@ -10,7 +10,7 @@ import xxhash
 from numpy.typing import ArrayLike
 
 from jaxdecept.data.audio import Clip, clip_fingerprints, decoding_problems, survey_clips, with_paths
-from jaxdecept.data.groups import bare
+from jaxdecept.data.splitting.groups import bare
 from jaxdecept.errors import DataError
 
 PARTS = ("train", "validation", "test")

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 
 from jaxdecept import files
 from jaxdecept.data.audio import SAMPLE_RATE
-from jaxdecept.data.splits import CLASSES
-from jaxdecept.data.writing import write_table
+from jaxdecept.data.splitting.splits import CLASSES
+from jaxdecept.data.tables.writing import write_table
 from jaxdecept.errors import DataError
 
 MANIFEST = "synthetic.csv"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jaxdecept.data.tables import Table, name_key, tidy
+from jaxdecept.data.tables.reading import Table, name_key, tidy
 from jaxdecept.errors import DataError
 
 _DECEPTIVE = ("deceptive", "deception", "lie", "lies", "lying", "d")

@@ -9,7 +9,7 @@ from pathlib import Path
 from jaxdecept.data.audio import Clip
 from jaxdecept.data.corpus import PARTS, Corpus, Features
 from jaxdecept.data.labels import LABEL_FOR_YES, parse_labels
-from jaxdecept.data.tables import Table, name_key, read_table, tidy
+from jaxdecept.data.tables.reading import Table, name_key, read_table, tidy
 from jaxdecept.errors import DataError
 from jaxdecept.settings import suggest
 

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from jaxdecept import files
-from jaxdecept.data import archives, demo, feature_tables, tables
+from jaxdecept.data import demo
 from jaxdecept.data.corpus import Corpus
 from jaxdecept.data.manifest import COLUMNS, corpus_from_table, with_speakers
 from jaxdecept.data.sources import class_folders, diplomacy, liar, ott, tfds_source, trial
-from jaxdecept.data.tables import FORMATS, Table
+from jaxdecept.data.tables import archives, feature_tables
+from jaxdecept.data.tables import reading as tables
+from jaxdecept.data.tables.reading import FORMATS, Table
 from jaxdecept.errors import DataError
 
 _IN_PARTS = liar, diplomacy  # corpora with a file for each split

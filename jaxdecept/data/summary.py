@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxdecept.data import groups
 from jaxdecept.data.audio import survey_clips, with_paths
 from jaxdecept.data.corpus import Corpus
-from jaxdecept.data.splits import CLASSES, natural_order, overlaps
+from jaxdecept.data.splitting import groups
+from jaxdecept.data.splitting.splits import CLASSES, natural_order, overlaps
 
 _NOTABLE_OVERRUN = 0.5  # seconds
 

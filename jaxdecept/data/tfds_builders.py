@@ -11,8 +11,8 @@ from jaxdecept.data.audio import SAMPLE_RATE, read_clips
 from jaxdecept.data.corpus import PARTS, Corpus
 from jaxdecept.data.manifest import COLUMNS
 from jaxdecept.data.reading import read_corpus
-from jaxdecept.data.splits import CLASSES
-from jaxdecept.data.tables import name_key
+from jaxdecept.data.splitting.splits import CLASSES
+from jaxdecept.data.tables.reading import name_key
 from jaxdecept.errors import DataError, import_extra
 
 tfds: Any = import_extra("tensorflow_datasets", extra="tfds")

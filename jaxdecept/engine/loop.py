@@ -17,8 +17,8 @@ from jaxdecept.devices import is_first_host
 from jaxdecept.engine import schedule
 from jaxdecept.engine.checkpoint import Checkpoints
 from jaxdecept.engine.examples import Examples
-from jaxdecept.engine.grouping import deal, even_out, into_batches
 from jaxdecept.engine.packing import Packer
+from jaxdecept.engine.plan import deal, even_out, into_batches
 from jaxdecept.engine.predict import Predictor, probabilities
 from jaxdecept.engine.rates import take_rates
 from jaxdecept.engine.settings import TrainSettings

@@ -14,8 +14,8 @@ import numpy as np
 from jaxdecept.batch import Batch
 from jaxdecept.devices import AXIS, KEPT_PROGRAMS, Devices, on_accelerator
 from jaxdecept.engine.examples import Examples
-from jaxdecept.engine.grouping import deal, even_out, into_batches
 from jaxdecept.engine.packing import Packer, round_up
+from jaxdecept.engine.plan import deal, even_out, into_batches
 from jaxdecept.engine.rates import take_rates
 from jaxdecept.engine.weights import flat
 from jaxdecept.nn.lstm import PROJECTIONS

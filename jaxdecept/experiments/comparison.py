@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from jaxdecept import metrics
-from jaxdecept.classifiers.config import read_configs
-from jaxdecept.classifiers.factory import make_classifier
+from jaxdecept.config.factory import make_classifier
+from jaxdecept.config.reading import read_configs
 from jaxdecept.data import Corpus
-from jaxdecept.experiments.run import train
-from jaxdecept.experiments.run_folder import Row, RunFolder
+from jaxdecept.runs.run_folder import Row, RunFolder
+from jaxdecept.runs.training import train
 
 # The rows of Table 4 in Mendels et al. (2017), in its order.
 _TABLE_4 = [

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxdecept import metrics
-from jaxdecept.classifiers.config import Config, ConfigSource, read_config
-from jaxdecept.classifiers.factory import make_classifier
+from jaxdecept.config.factory import make_classifier
+from jaxdecept.config.reading import Config, ConfigSource, read_config
 from jaxdecept.data import Corpus, Split
-from jaxdecept.data.folds import assign_folds, split_fold
-from jaxdecept.data.splits import natural_order
-from jaxdecept.experiments import identity
-from jaxdecept.experiments.resuming import workplace
-from jaxdecept.experiments.run import train_on_split
-from jaxdecept.experiments.run_folder import RunFolder
-from jaxdecept.experiments.scoring import score_heads, usable_rows, write_predictions
-from jaxdecept.experiments.trivial import trivial_scores
+from jaxdecept.data.splitting.folds import assign_folds, split_fold
+from jaxdecept.data.splitting.splits import natural_order
+from jaxdecept.runs import identity
+from jaxdecept.runs.baselines import trivial_scores
+from jaxdecept.runs.resuming import workplace
+from jaxdecept.runs.run_folder import RunFolder
+from jaxdecept.runs.scoring import score_heads, usable_rows, write_predictions
+from jaxdecept.runs.training import train_on_split
 
 log = logging.getLogger(__name__)
 

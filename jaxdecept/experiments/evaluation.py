@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.data import Corpus
-from jaxdecept.data.groups import text_keys
+from jaxdecept.data.splitting.groups import text_keys
 from jaxdecept.errors import DataError
-from jaxdecept.experiments.identity import describe_rows
-from jaxdecept.experiments.run import load
-from jaxdecept.experiments.run_folder import Row, RunFolder
-from jaxdecept.experiments.scoring import score_heads, usable_rows
-from jaxdecept.experiments.trivial import MAJORITY
+from jaxdecept.runs.baselines import MAJORITY
+from jaxdecept.runs.identity import describe_rows
+from jaxdecept.runs.run_folder import Row, RunFolder
+from jaxdecept.runs.scoring import score_heads, usable_rows
+from jaxdecept.runs.training import load
 
 NOT_HELD_OUT = "Rows that the run was trained on are included: this is no held-out score."
 

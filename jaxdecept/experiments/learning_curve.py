@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxdecept.classifiers.config import ConfigSource, read_configs
-from jaxdecept.classifiers.factory import make_classifier
+from jaxdecept.config.factory import make_classifier
+from jaxdecept.config.reading import ConfigSource, read_configs
 from jaxdecept.data import Corpus, Split, split_corpus, write_table
-from jaxdecept.data.writing import as_columns
+from jaxdecept.data.tables.writing import as_columns
 from jaxdecept.errors import ConfigError, RunError
-from jaxdecept.experiments.run import train_on_split
-from jaxdecept.experiments.run_folder import RunFolder
-from jaxdecept.experiments.scoring import usable_rows
 from jaxdecept.files import write_bytes
+from jaxdecept.runs.run_folder import RunFolder
+from jaxdecept.runs.scoring import usable_rows
+from jaxdecept.runs.training import train_on_split
 
 PERCENTS = tuple(range(10, 101, 10))
 

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 
 from jaxdecept.errors import JaxdeceptError
-from jaxdecept.features.streams import Item
+from jaxdecept.features.acoustic.blocks import Item
 from jaxdecept.files import cache_dir
 
 _VERSION = 1  # raise it when any feature's value changes, the decoder's and the resampler's work included

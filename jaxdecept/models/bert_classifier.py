@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from jaxdecept.batch import Batch
-from jaxdecept.nn.bert import Bert
 from jaxdecept.nn.dropout import Dropout
 from jaxdecept.nn.lstm import BiLSTM
 from jaxdecept.nn.pooling import AttentionPool, mean_pool
+from jaxdecept.nn.pretrained.bert import Bert
 from jaxdecept.settings import Count, PositiveCount, Rate
 
 

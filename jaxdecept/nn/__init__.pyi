@@ -1,6 +1,3 @@
-from .bert import Bert as Bert
-from .bert import BertConfig as BertConfig
-from .bert_checkpoint import load_bert as load_bert
 from .dropout import Dropout as Dropout
 from .lstm import LSTM as LSTM
 from .lstm import BiLSTM as BiLSTM
@@ -10,3 +7,6 @@ from .normalization import MaskedBatchNorm as MaskedBatchNorm
 from .normalization import Standardize as Standardize
 from .pooling import AttentionPool as AttentionPool
 from .pooling import mean_pool as mean_pool
+from .pretrained.bert import Bert as Bert
+from .pretrained.bert import BertConfig as BertConfig
+from .pretrained.bert_weights import load_bert as load_bert

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import jaxdecept
-from jaxdecept.analysis.adversaries import Adversaries, GanSettings, Pair
-from jaxdecept.analysis.generator import Generator
+from jaxdecept.analysis.adversarial.adversaries import Adversaries, GanSettings, Pair
+from jaxdecept.analysis.adversarial.generator import Generator
 from jaxdecept.devices import Devices
 from jaxdecept.engine.checkpoint import Checkpoints
 from jaxdecept.engine.weights import flat

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import jaxdecept
 from jaxdecept import Corpus
-from jaxdecept.classifiers.factory import make_classifier
+from jaxdecept.config.factory import make_classifier
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.features.masking import Variant, touched
-from jaxdecept.features.word_pieces import WordPieces
-from jaxdecept.features.words import token_spans, tokenize
+from jaxdecept.features.text.word_pieces import WordPieces
+from jaxdecept.features.text.words import token_spans, tokenize
 
 SPANS = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20)).map(sorted).map(tuple), max_size=6)
 QUICK = settings(max_examples=150, derandomize=True, deadline=None)

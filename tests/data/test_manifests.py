@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxdecept.data import Clip, read_corpus, tables, write_table
+from jaxdecept.data import Clip, read_corpus, write_table
+from jaxdecept.data.tables import reading as tables
 from jaxdecept.errors import DataError
 
 CLEAN = 'id,audio,start,end,text,label\n01,a/b.wav,0.5,1.25,"Café, then “home”",lie\n02,c.wav,,,No,truth\n'

@@ -10,8 +10,8 @@ import soundfile
 import jaxdecept
 from jaxdecept.cli import main
 from jaxdecept.data import read_clips
-from jaxdecept.data.key_presses import CONFLICT, NO_PRESS, label_units
-from jaxdecept.data.textgrid import Interval, write_textgrid
+from jaxdecept.data.segmenting.key_presses import CONFLICT, NO_PRESS, label_units
+from jaxdecept.data.segmenting.textgrid import Interval, write_textgrid
 from jaxdecept.errors import DataError
 
 

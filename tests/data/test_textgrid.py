@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from praatio import textgrid as praatio
 
-from jaxdecept.data.textgrid import Interval, choose_tier, read_textgrid, write_textgrid
+from jaxdecept.data.segmenting.textgrid import Interval, choose_tier, read_textgrid, write_textgrid
 from jaxdecept.errors import DataError
 
 INTERVALS = [

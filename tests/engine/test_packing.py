@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxdecept.engine.examples import Examples
-from jaxdecept.engine.grouping import deal, even_out, into_batches
 from jaxdecept.engine.packing import Packer
+from jaxdecept.engine.plan import deal, even_out, into_batches
 
 WINDOWS = st.lists(st.lists(st.integers(1, 300), min_size=1, max_size=3), min_size=1, max_size=40)
 

@@ -12,9 +12,9 @@ import soundfile
 
 from jaxdecept.data.audio import Clip
 from jaxdecept.errors import ConfigError, DataError, JaxdeceptError
-from jaxdecept.features import KINDS, acoustic, extract, feature_names, is09, mfcc
+from jaxdecept.features import KINDS, extract, extraction, feature_names, is09, mfcc
+from jaxdecept.features.acoustic.is09 import stream_is09
 from jaxdecept.features.cache import FeatureCache
-from jaxdecept.features.is09_features import stream_is09
 from tests.features.sounds import RATE, voice
 
 
@@ -27,8 +27,8 @@ def cache_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def decoded(monkeypatch):
     """The clips that have been handed to the decoder."""
-    seen, read_clips = [], acoustic.read_clips
-    monkeypatch.setattr(acoustic, "read_clips", lambda clips: seen.extend(clips) or read_clips(clips))
+    seen, read_clips = [], extraction.read_clips
+    monkeypatch.setattr(extraction, "read_clips", lambda clips: seen.extend(clips) or read_clips(clips))
     return seen
 
 
@@ -79,7 +79,7 @@ def test_kinds_and_back_ends_are_cached_apart(tmp_path, decoded, opensmile):
 
 
 def test_without_the_cache_nothing_is_hashed_or_written(tmp_path, cache_folder, monkeypatch):
-    monkeypatch.delattr(acoustic, "clip_fingerprints")
+    monkeypatch.delattr(extraction, "clip_fingerprints")
     assert extract(write(tmp_path, WAVEFORMS), "is09", cache=False).shape == (5, 384)
     assert not cache_folder.exists()
 
@@ -189,7 +189,7 @@ def test_a_script_without_a_main_guard_loads_little_and_uses_workers(tmp_path, o
 
 def test_progress_is_shown_only_when_asked_and_on_a_terminal(tmp_path, capsys, monkeypatch):
     clips = write(tmp_path, WAVEFORMS)
-    monkeypatch.setattr("jaxdecept.features.acoustic._QUIET_SECONDS", 0)
+    monkeypatch.setattr("jaxdecept.features.extraction._QUIET_SECONDS", 0)
     extract(clips, "mfcc", progress=True)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     extract(clips, "mfcc")

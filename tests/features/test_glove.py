@@ -5,7 +5,7 @@ import pytest
 
 from jaxdecept import files
 from jaxdecept.errors import DataError
-from jaxdecept.features.glove import read_glove
+from jaxdecept.features.text.glove import read_glove
 
 VECTORS = "the 1 2\n\x85 3 4\n. . . 9 9\n. 5 -6e-1\nthe 7 7\n"
 

@@ -7,7 +7,7 @@ import scipy.stats
 
 from jaxdecept.errors import DataError
 from jaxdecept.features import IS09_NAMES, is09, is09_padded
-from jaxdecept.features.statistics import describe
+from jaxdecept.features.acoustic.functionals import describe
 from tests.features.sounds import RATE, padded, voice
 
 

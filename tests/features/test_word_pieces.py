@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jaxdecept.errors import ConfigError, DataError, RunError
-from jaxdecept.features.word_pieces import WordPieces
+from jaxdecept.features.text.word_pieces import WordPieces
 
 # MiniLM's tokenizer file asks for truncation and padding at 128.
 NAMES = ["sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/roberta-base"]

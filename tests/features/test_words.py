@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxdecept.errors import RunError
-from jaxdecept.features.words import Vocabulary, tokenize
+from jaxdecept.features.text.words import Vocabulary, tokenize
 
 
 @pytest.mark.parametrize(

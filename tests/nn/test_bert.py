@@ -10,7 +10,7 @@ import pytest
 
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.nn import attention
-from jaxdecept.nn.bert import Bert, BertConfig, BertEmbedder, BertLayer, BertMaskedLMHead
+from jaxdecept.nn.pretrained.bert import Bert, BertConfig, BertEmbedder, BertLayer, BertMaskedLMHead
 
 CONFIG = BertConfig(vocab_size=50, hidden_size=16, layers=1, heads=2, intermediate_size=24, max_length=150)
 ENCODER = Bert(CONFIG)

@@ -12,9 +12,9 @@ import pytest
 from safetensors.numpy import save_file
 
 from jaxdecept.errors import ConfigError, DataError
-from jaxdecept.nn.bert import BertConfig
-from jaxdecept.nn.bert_checkpoint import load_bert, read_bert_config
-from jaxdecept.nn.bert_files import read_tensors
+from jaxdecept.nn.pretrained.bert import BertConfig
+from jaxdecept.nn.pretrained.bert_weights import load_bert, read_bert_config
+from jaxdecept.nn.pretrained.hub import read_tensors
 
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
 CONFIG = {

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from jaxdecept.errors import ConfigError
-from jaxdecept.nn.bert_checkpoint import load_bert
+from jaxdecept.nn.pretrained.bert_weights import load_bert
 
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
 

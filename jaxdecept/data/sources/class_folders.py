@@ -2,11 +2,11 @@
 
 from pathlib import PurePosixPath
 
-from jaxdecept.data.archives import Archive
 from jaxdecept.data.audio import AUDIO_SUFFIXES
 from jaxdecept.data.labels import CLASS_NAMES
 from jaxdecept.data.manifest import PART_NAMES
-from jaxdecept.data.tables import Table
+from jaxdecept.data.tables.archives import Archive
+from jaxdecept.data.tables.reading import Table
 from jaxdecept.errors import DataError
 from jaxdecept.files import mention_ignored
 

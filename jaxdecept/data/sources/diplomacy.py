@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from jaxdecept.data.tables import Table
+from jaxdecept.data.tables.reading import Table
 from jaxdecept.errors import DataError
 
 FILES = {"train.jsonl": "train", "validation.jsonl": "validation", "test.jsonl": "test"}

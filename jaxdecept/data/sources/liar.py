@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from jaxdecept.data.tables import Table
+from jaxdecept.data.tables.reading import Table
 from jaxdecept.errors import DataError
 
 FILES = {"train.tsv": "train", "valid.tsv": "validation", "test.tsv": "test"}

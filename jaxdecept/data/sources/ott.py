@@ -5,8 +5,8 @@ Ott, Choi, Cardie and Hancock (2011); Ott, Cardie and Hancock (2013). CC BY-NC-S
 
 import re
 
-from jaxdecept.data.archives import Archive
-from jaxdecept.data.tables import Table, name_key
+from jaxdecept.data.tables.archives import Archive
+from jaxdecept.data.tables.reading import Table, name_key
 
 URL = "https://myleott.com/op_spam_v1.4.zip"
 SHA256 = "e3a61b3709ccaca842aeec7f525e273988cf3b1bab35151712cf89759a6724fa"

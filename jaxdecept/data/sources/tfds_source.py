@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxdecept import files
 from jaxdecept.data.decoding import SAMPLE_RATE
-from jaxdecept.data.tables import Table
+from jaxdecept.data.tables.reading import Table
 from jaxdecept.errors import DataError, JaxdeceptError, import_extra
 
 

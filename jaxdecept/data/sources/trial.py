@@ -2,8 +2,8 @@
 
 import re
 
-from jaxdecept.data.archives import Archive
-from jaxdecept.data.tables import Table
+from jaxdecept.data.tables.archives import Archive
+from jaxdecept.data.tables.reading import Table
 from jaxdecept.errors import DataError
 
 _FILE = re.compile(

@@ -1,0 +1,1 @@
+"""The GAN of Barsever et al."""

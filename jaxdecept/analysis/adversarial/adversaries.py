@@ -1,0 +1,167 @@
+"""Training a generator and a discriminator against each other, on the engine's devices."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import msgspec
+import numpy as np
+import optax
+from tqdm.auto import tqdm
+
+from jaxdecept.analysis.adversarial.generator import Generator
+from jaxdecept.batch import Batch
+from jaxdecept.devices import AXIS, Devices
+from jaxdecept.engine.checkpoint import Checkpoints
+from jaxdecept.engine.plan import into_batches
+from jaxdecept.engine.schedule import Progress
+from jaxdecept.engine.step import Recipe, fresh_optimizer, make_optimizer
+from jaxdecept.errors import TrainingError
+from jaxdecept.settings import NonNegative, Positive, PositiveCount
+
+_RECIPE = Recipe("adam", clip_norm=1.0)
+_TRAINING, _SAMPLING = 0, 1  # streams of random keys
+_SAMPLES_AT_ONCE = 40  # per device
+_MEASURES = "generator_loss", "discriminator_loss", "fooled"
+
+
+@dataclass(frozen=True)
+class GanSettings:
+    steps: PositiveCount = 200  # for each class
+    batch_size: PositiveCount = 8  # generated samples per step, over all devices; as many real ones join them
+    length: PositiveCount = 48  # word pieces
+    top_k: PositiveCount = 100
+    generator_learning_rate: Positive = 1e-5  # at 1e-4, BERT-base collapses to one token
+    discriminator_learning_rate: NonNegative = 1e-5
+    samples: PositiveCount = 40  # written for each class, before training and after
+    checkpoint_seconds: NonNegative = 60.0
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
+
+
+class Pair(NamedTuple):
+    generator: Any
+    discriminator: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Adversaries:
+    """The discriminator is a classifier. For the samples of a class, that class's logit means "real"."""
+
+    generator: Generator
+    discriminator: nn.Module
+    devices: Devices
+    settings: GanSettings
+
+    def train(
+        self, params: Pair, label: int, texts: Sequence[np.ndarray], checkpoints: Checkpoints
+    ) -> tuple[Pair, Progress]:
+        """From host arrays to host arrays. Real samples are crops of `texts`, which are ids with no frame."""
+        settings, progress = self.settings, Progress()
+        state = params, Pair(*(fresh_optimizer(_RECIPE, each) for each in params))
+        if checkpoints.step is not None:
+            state, progress = checkpoints.restore(state)
+        state, slots = self.devices.replicate(state), self._slots(np.arange(settings.batch_size))
+        steps = range(progress.step, settings.steps)
+        with checkpoints.before_signals():
+            for step in tqdm(steps, "GAN", settings.steps, initial=steps.start, leave=False, disable=None):
+                crops = self.crops(texts, np.random.default_rng([settings.seed, label, step]))
+                state, measures = self._step(state, np.array([label, step], np.uint32), (slots, crops[slots]))
+                if not np.isfinite(measures).all():
+                    raise TrainingError(
+                        f"The GAN's loss turned non-finite at step {step + 1}. Lower its learning rates, "
+                        "and train again with --overwrite."
+                    )
+                progress.step += 1
+                progress.history.append(dict(zip(_MEASURES, measures.tolist(), strict=True)))
+                held = functools.partial(jax.device_get, state)
+                checkpoints.save_if_due(held, progress, force=progress.step == settings.steps)
+        return jax.device_get(state[0]), progress
+
+    def crops(self, texts: Sequence[np.ndarray], random: np.random.Generator) -> np.ndarray:
+        """[batch size, length] from texts that are at least that long."""
+        length, chosen = self.settings.length, random.integers(len(texts), size=self.settings.batch_size)
+        starts = random.integers([len(texts[index]) - length + 1 for index in chosen])
+        return np.stack(
+            [texts[index][start : start + length] for index, start in zip(chosen, starts, strict=True)]
+        )
+
+    def sample(self, params: Pair, label: int) -> tuple[np.ndarray, np.ndarray]:
+        """Ids [samples, length], and the probability that the discriminator gives each of being real."""
+        count, placed = self.settings.samples, self.devices.replicate(params)
+        size = -(-count // -(-count // (_SAMPLES_AT_ONCE * self.devices.count)))
+        parts = []
+        for slots in map(self._slots, into_batches(np.arange(count), size)):
+            ids, p_real = jax.device_get(self._sample(placed, np.uint32(label), slots))
+            parts.append((ids[slots >= 0], p_real[slots >= 0]))
+        ids, p_real = map(np.concatenate, zip(*parts, strict=True))
+        return ids, p_real
+
+    def _slots(self, numbers: np.ndarray) -> np.ndarray:
+        """[devices, B] the numbers in order, with -1 for filler."""
+        return np.pad(numbers, (0, -len(numbers) % self.devices.count), constant_values=-1).reshape(
+            self.devices.count, -1
+        )
+
+    def _key(self, *path: Any) -> jax.Array:
+        return functools.reduce(jax.random.fold_in, path, jax.random.key(self.settings.seed))
+
+    def _logits(self, params: Any, inputs: jax.Array, dropout: jax.Array | None = None) -> jax.Array:
+        batch = Batch.from_padded(sequences=inputs, lengths=jnp.full(len(inputs), inputs.shape[1]))
+        rngs = None if dropout is None else {"dropout": dropout}
+        logits: Any = self.discriminator.apply(
+            {"params": params}, batch, train=dropout is not None, rngs=rngs
+        )
+        return logits.main
+
+    @functools.cached_property
+    def _sample(self) -> Any:
+        def sample(params: Pair, label: jax.Array, slots: jax.Array) -> Any:
+            keys = jax.vmap(lambda slot: self._key(_SAMPLING, label, slot))(slots)
+            ids = self.generator.sample(params.generator, keys).ids
+            p_real = jax.nn.softmax(self._logits(params.discriminator, self.generator.framed(ids)))[:, label]
+            return jax.lax.all_gather((ids, p_real), AXIS)
+
+        return self.devices.spread(sample)
+
+    @functools.cached_property
+    def _step(self) -> Any:
+        return self.devices.spread(self._update, donate=True)
+
+    def _update(self, state: tuple[Pair, Pair], moment: jax.Array, shard: Any) -> tuple[Any, jax.Array]:
+        (params, optimizers), (label, step), (slots, crops) = state, moment, shard
+        generator, settings = self.generator, self.settings
+        samples = generator.sample(
+            params.generator, jax.vmap(lambda s: self._key(_TRAINING, label, step, s))(slots)
+        )
+
+        def mean(values: jax.Array) -> jax.Array:
+            return jnp.where(slots >= 0, values, 0).sum() / settings.batch_size
+
+        def generator_loss(own: Any) -> tuple[jax.Array, jax.Array]:
+            table = params.discriminator["branch"]["encoder"]["embedder"]["words"]
+            logits = self._logits(params.discriminator, generator.word_vectors(own, samples, table))
+            return mean(-jax.nn.log_softmax(logits)[:, label]), mean(logits.argmax(1) == label)
+
+        def discriminator_loss(own: Any) -> jax.Array:
+            dropout = jax.random.fold_in(self._key(_TRAINING, label, step), ~jax.lax.axis_index(AXIS))
+            logits = self._logits(own, generator.framed(jnp.concatenate([crops, samples.ids])), dropout)
+            real, generated = jnp.split(-jax.nn.log_softmax(logits), 2)
+            return mean(real[:, label] + generated[:, 1 - label]) / 2
+
+        (loss, fooled), generator_grads = jax.value_and_grad(generator_loss, has_aux=True)(params.generator)
+        other_loss, discriminator_grads = jax.value_and_grad(discriminator_loss)(params.discriminator)
+        grads, measures = jax.lax.psum(
+            (Pair(generator_grads, discriminator_grads), jnp.stack([loss, other_loss, fooled])), AXIS
+        )
+        rates = settings.generator_learning_rate, settings.discriminator_learning_rate
+        new_params, new_optimizers = zip(*map(_descend, params, grads, optimizers, rates), strict=True)
+        return (Pair(*new_params), Pair(*new_optimizers)), measures
+
+
+def _descend(params: Any, grads: Any, optimizer: optax.OptState, rate: float) -> tuple[Any, optax.OptState]:
+    directions, optimizer = make_optimizer(_RECIPE).update(grads, optimizer, params)
+    return jax.tree.map(lambda x, direction: x - rate * direction, params, directions), optimizer

@@ -1,0 +1,1 @@
+"""Configs, and the classifiers that they describe."""

@@ -1,0 +1,182 @@
+"""A whole config, from a preset's name or a TOML file, with overrides."""
+
+import dataclasses
+import re
+import tomllib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+import tomli_w
+from flax.traverse_util import flatten_dict
+
+from jaxdecept.classifiers.branches import ARCHITECTURES, Architecture
+from jaxdecept.classifiers.forest import ForestModel
+from jaxdecept.classifiers.linear import NgramModel
+from jaxdecept.config.search_space import TuneSettings
+from jaxdecept.data import CrossvalSettings, SplitSettings
+from jaxdecept.engine.settings import TrainSettings
+from jaxdecept.errors import ConfigError
+from jaxdecept.inputs.base import FeatureSettings
+from jaxdecept.settings import build, suggest
+
+_PACKAGE = Path(__file__).parents[1]
+# The wheel holds the checkout's configs/ as presets/.
+_PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "configs"
+_PER_MEMBER = "features", "train"  # a fusion's members have these tables, and share the rest
+
+
+@dataclass(frozen=True)
+class FusionModel:
+    kind: Literal["fusion"] = "fusion"
+    members: Mapping[str, "Config"] = dataclasses.field(default_factory=dict)
+
+
+_MODELS: dict[str, type] = {
+    **ARCHITECTURES,
+    "ngram": NgramModel,
+    "forest": ForestModel,
+    "forest-ngram": ForestModel,
+    "fusion": FusionModel,
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    model: Architecture | NgramModel | ForestModel | FusionModel
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
+    features: FeatureSettings = FeatureSettings()
+    split: SplitSettings = SplitSettings()
+    crossval: CrossvalSettings = CrossvalSettings()
+    train: TrainSettings = TrainSettings()
+    tune: TuneSettings = TuneSettings()
+
+    def with_seed(self, seed: int) -> Self:
+        return dataclasses.replace(self, seed=seed)
+
+    def to_table(self) -> dict[str, Any]:
+        table = dataclasses.asdict(self)
+        if isinstance(self.model, FusionModel):
+            table = {key: value for key, value in table.items() if key not in _PER_MEMBER}
+            for name, member in self.model.members.items():
+                table["model"]["members"][name] = {
+                    key: member.to_table()[key] for key in ("model", *_PER_MEMBER)
+                }
+        return table
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.to_table())
+
+
+ConfigSource = Config | Mapping[str, Any] | str | Path
+
+
+def preset_names() -> list[str]:
+    return sorted(path.relative_to(_PRESETS).with_suffix("").as_posix() for path in _PRESETS.rglob("*.toml"))
+
+
+def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
+    """A config from a preset's name, a TOML file or a table. `overrides` has dotted keys."""
+    table = _as_table(source)
+    for key, value in (overrides or {}).items():
+        _assign(table, key, str(value) if isinstance(value, Path) else value)
+    model = table.get("model")
+    kind = model.get("kind") if isinstance(model, dict) else None
+    if not isinstance(kind, str) or kind not in _MODELS:
+        problem = "The config has no model.kind." if kind is None else f"Unknown model.kind {kind!r}."
+        raise ConfigError(f"{problem} {suggest(str(kind), _MODELS)}")
+    members = _take_members(table, overrides or {}) if kind == "fusion" else None
+    config = build(Config, table, hints={"model": _MODELS[kind]})
+    return config if members is None else dataclasses.replace(config, model=FusionModel(members=members))
+
+
+def _take_members(table: dict[str, Any], overridden: Collection[str]) -> dict[str, Config]:
+    """A fusion's members. Its own [features], [train] and model.encoder are passed down to them.
+
+    An override beats a file, and within either, a member's own setting beats the fusion's.
+    """
+    members, encoder = table["model"].pop("members", None), table["model"].pop("encoder", None)
+    if (
+        not isinstance(members, dict)
+        or len(members) < 2
+        or not all(isinstance(m, dict) for m in members.values())
+    ):
+        raise ConfigError(
+            'A fusion needs two or more tables such as [model.members.NAME] with preset = "ngram".'
+        )
+    passed_down = flatten_dict({key: table.pop(key) for key in _PER_MEMBER if key in table}, sep=".")
+    configs = {}
+    for name, member in members.items():
+        if not re.fullmatch(r"[a-z0-9_-]+", name):
+            raise ConfigError(
+                f"A member's name is its folder's, so '{name}' may hold only a-z, 0-9, - and _."
+            )
+        if shared := [key for key in member if key not in ("preset", "model", *_PER_MEMBER)]:
+            raise ConfigError(
+                f"The member '{name}' cannot set '{shared[0]}': only model, features and train are its own."
+            )
+        own = {
+            key
+            for key in flatten_dict(member, sep=".")
+            if key not in overridden or f"model.members.{name}.{key}" in overridden
+        }
+        config = read_config(member, {key: value for key, value in passed_down.items() if key not in own})
+        if isinstance(config.model, FusionModel):
+            raise ConfigError(f"The member '{name}' is itself a fusion. List its members beside the others.")
+        has_own_encoder = f"model.members.{name}.model.encoder" in overridden
+        if encoder and getattr(config.model, "encoder", "") and not has_own_encoder:
+            config = read_config(config, {"model.encoder": encoder})
+        configs[name] = Config(config.model, features=config.features, train=config.train)
+    return configs
+
+
+def _as_table(source: ConfigSource) -> dict[str, Any]:
+    """A copy that may be changed. A table with the key `preset` starts from that preset."""
+    if isinstance(source, Config):
+        return source.to_table()
+    table = (
+        _read_toml(source) if isinstance(source, str | Path) else msgspec.to_builtins(source, enc_hook=str)
+    )
+    if (preset := table.pop("preset", None)) is None:
+        return table
+    if preset not in preset_names():
+        raise ConfigError(f"Unknown preset '{preset}'. {suggest(str(preset), preset_names())}")
+    base = _as_table(preset)
+    for key, value in flatten_dict(table, sep=".").items():
+        _assign(base, key, value)
+    return base
+
+
+def _read_toml(source: str | Path) -> dict[str, Any]:
+    names = preset_names()
+    path = _PRESETS / f"{source}.toml" if source in names else Path(source).expanduser()
+    if not path.is_file():
+        raise ConfigError(f"'{source}' is neither a preset nor a file. {suggest(str(source), names)}")
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise ConfigError(f"{path} is not TOML in UTF-8: {error}") from error
+
+
+def _assign(table: dict[str, Any], key: str, value: Any) -> None:
+    *parents, name = key.split(".")
+    for parent in parents:
+        table = table.setdefault(parent, {})
+        if not isinstance(table, dict):
+            raise ConfigError(f"Cannot set '{key}': '{parent}' is a value and not a table.")
+    table[name] = value
+
+
+def read_configs(
+    sources: Sequence[str | Path] | Mapping[str, ConfigSource], overrides: Mapping[str, Any] | None
+) -> dict[str, Config]:
+    """Configs under names that suit folders: the given ones, or those of their presets or files."""
+    if not isinstance(sources, Mapping):
+        sources = [sources] if isinstance(sources, str | Path) else sources
+        names = [path.stem if path.suffix else "-".join(path.parts[-2:]) for path in map(Path, sources)]
+        if len(set(names)) < len(names):
+            raise ConfigError(f"Two of these configs have the same name: {', '.join(names)}. Rename one.")
+        sources = dict(zip(names, sources, strict=True))
+    return {name: read_config(source, overrides) for name, source in sources.items()}

@@ -1,0 +1,145 @@
+"""Praat's TextGrids, in the long and the short text format."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, NoReturn, TypeVar
+
+from jaxdecept import files
+from jaxdecept.data.tables.reading import read_text
+from jaxdecept.errors import DataError
+
+# Both formats are one run of quoted texts and free-standing numbers. All else is there for human readers.
+_TOKEN = re.compile(r'"(?P<text>(?:[^"]++|"")*+)"|(?P<open>")|!.*|\[\s*+\d*+\s*+\]|(?P<word>[^\s"=]+)')
+_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*+|\.\d++)([eE][+-]?\d++)?")
+
+Value = TypeVar("Value", str, float)
+
+
+class Interval(NamedTuple):
+    start: float
+    end: float
+    text: str
+
+
+class Tier(NamedTuple):
+    name: str
+    intervals: list[Interval] | None  # None for a tier of points
+
+
+def read_textgrid(path: Path) -> list[Tier]:
+    reader = _Reader(read_text(path, mend="In Praat, choose Save as text file."), path)
+    if not reader.take(str).startswith("ooTextFile") or reader.take(str) != "TextGrid":
+        reader.refuse("this is not a TextGrid")
+    reader.take(float), reader.take(float)
+    tiers = [reader.tier() for _ in range(reader.count())]
+    reader.require_end()
+    return tiers
+
+
+def choose_tier(tiers: Sequence[Tier], wanted: str | None, path: Path) -> list[Interval]:
+    """By name or by number from 1. With None, the only interval tier, or else the one named "words"."""
+    usable = {n: tier for n, tier in enumerate(tiers, start=1) if tier.intervals is not None}
+    key = (wanted or "words").strip().casefold()
+    found = [tier for tier in usable.values() if tier.name.strip().casefold() == key]
+    found = found or [
+        tier for n, tier in usable.items() if str(n) == key or (not wanted and len(usable) == 1)
+    ]
+    if len(found) != 1:
+        names = [f"{n} '{tier.name}'" for n, tier in usable.items()]
+        problem = "several tiers" if found else "no interval tier"
+        raise DataError(
+            f"{path} has {problem} named '{wanted or key}'. Give --tier or --words the name or the number "
+            f"of one of its interval tiers: {', '.join(names) or 'none'}."
+        )
+    return found[0].intervals or []
+
+
+def write_textgrid(path: Path, name: str, intervals: Sequence[Interval], seconds: float) -> None:
+    """One tier in the long format. The gaps between the intervals, which are in order, become empty ones."""
+    filled, reached = [], 0.0
+    for interval in [*intervals, Interval(seconds, seconds, "")]:
+        filled += [Interval(reached, interval.start, ""), interval]
+        reached = interval.end
+    filled = [interval for interval in filled if interval.start < interval.end]
+    span = ["xmin = 0", f"xmax = {filled[-1].end}"]
+    lines = [
+        'File type = "ooTextFile"',
+        'Object class = "TextGrid"',
+        "",
+        *span,
+        "tiers? <exists>",
+        "size = 1",
+    ]
+    tier = ['class = "IntervalTier"', f"name = {_quoted(name)}", *span, f"intervals: size = {len(filled)}"]
+    for number, (start, end, text) in enumerate(filled, start=1):
+        tier += [
+            f"intervals [{number}]:",
+            f"    xmin = {start}",
+            f"    xmax = {end}",
+            f"    text = {_quoted(text)}",
+        ]
+    files.write_text(
+        path, "\n".join([*lines, "item []:", "    item [1]:", *(f"        {x}" for x in tier), ""])
+    )
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+class _Reader:
+    def __init__(self, text: str, path: Path) -> None:
+        self._text, self._path, self._position = text, path, 0
+        self._values = self._scan()
+
+    def tier(self) -> Tier:
+        kind, name, _, _ = self.take(str), self.take(str), self.take(float), self.take(float)
+        if kind == "IntervalTier":
+            return Tier(name, sorted(self._interval() for _ in range(self.count())))
+        if kind != "TextTier":
+            self.refuse(f"'{kind[:30]}' stands where a tier should begin")
+        for _ in range(self.count()):
+            self.take(float), self.take(str)
+        return Tier(name, None)
+
+    def take(self, kind: type[Value]) -> Value:
+        value = next(self._values, None)
+        if not isinstance(value, kind):
+            wanted = "a quoted text" if kind is str else "a number"
+            self.refuse(f"{wanted} should come next" + ", but the file ends" * (value is None))
+        return value
+
+    def count(self) -> int:
+        if (value := self.take(float)) < 0 or value % 1:
+            self.refuse(f"{value:g} is not a count")
+        return int(value)
+
+    def require_end(self) -> None:
+        if next(self._values, None) is not None:
+            self.refuse("there is more here than the file's sizes say")
+
+    def refuse(self, problem: str) -> NoReturn:
+        line = 1 + self._text.count("\n", 0, self._position)
+        raise DataError(
+            f"{self._path}, line {line}: {problem}. Save the TextGrid again from Praat, as a text file."
+        )
+
+    def _interval(self) -> Interval:
+        interval = Interval(self.take(float), self.take(float), self.take(str))
+        if interval.end < interval.start:
+            self.refuse("this interval ends before it starts")
+        return interval
+
+    def _scan(self) -> Iterator[str | float]:
+        for token in _TOKEN.finditer(self._text):
+            self._position = token.start()
+            if token["open"]:
+                self.refuse("a quote is never closed")
+            if token["text"] is not None:
+                yield token["text"].replace('""', '"')
+            elif _NUMBER.fullmatch(token["word"] or ""):
+                if not math.isfinite(number := float(token["word"].replace(",", "."))):
+                    self.refuse("this number is too large")
+                yield number

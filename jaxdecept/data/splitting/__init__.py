@@ -1,0 +1,1 @@
+"""Dividing a corpus so that no model can recognise a test row."""

@@ -1,0 +1,1 @@
+"""Acoustic features, from samples to statistics."""

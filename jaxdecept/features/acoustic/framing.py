@@ -1,0 +1,137 @@
+"""Run a function of single frames over clips of any lengths, in blocks of one shape.
+
+Clips lie end to end in one run of samples, each starting on a frame step, with enough zeros between
+them that no frame of one reaches the next. The run is cut into blocks, and the frames that straddle two
+clips are dropped. So nothing is padded to the longest clip, and there is one shape to compile.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxdecept.errors import DataError
+from jaxdecept.features.acoustic.blocks import Item, grouped, in_threads
+from jaxdecept.features.acoustic.compiling import block_frames
+
+AnyArray = TypeVar("AnyArray", np.ndarray, jax.Array)
+Kernel = Callable[..., jax.Array]  # [block_samples(F)] -> [F, D]
+
+_BLOCKS_PER_GROUP = 32
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Frames of `window` samples, `step` apart. A clip has at least one."""
+
+    window: int
+    step: int
+    fft_size: int
+    keep_partial: bool
+    """Whether samples after the last whole frame get one more, completed with zeros."""
+
+    def count(self, lengths: AnyArray) -> AnyArray:
+        """Frames in clips of these lengths."""
+        beyond_first = (lengths - self.window).clip(0)
+        return 1 + (beyond_first + (self.step - 1) * self.keep_partial) // self.step
+
+    def slots(self, counts: AnyArray) -> AnyArray:
+        """Steps that clips with these numbers of frames take up in a run."""
+        return counts + (self.window - 1) // self.step
+
+    def block_samples(self, frames: int) -> int:
+        return frames * self.step + self.fft_size
+
+    def split(self, block: jax.Array, weights: np.ndarray, *, offset: int = 0) -> jax.Array:
+        """[block_samples(F)] -> [F, fft_size]: each frame from `offset` on, times weights, then zeros."""
+        starts = offset + self.step * jnp.arange((len(block) - self.fft_size) // self.step)
+        # Taking too much and zeroing it is one pass over the frames; padding them afterwards is two.
+        frames = jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(block, start, self.fft_size))(starts)
+        return frames * np.pad(weights, (0, self.fft_size - len(weights))).astype(np.float32)
+
+
+def checked_batch(samples: ArrayLike, lengths: ArrayLike) -> tuple[jax.Array, jax.Array]:
+    """[B, S] float32 samples within ±1, scaled if they were signed integers, and [B] lengths within S."""
+    samples, lengths = jnp.asarray(samples), jnp.asarray(lengths)
+    if samples.ndim != 2 or lengths.shape != samples.shape[:1] or not len(samples):
+        raise DataError(
+            "Give samples of shape [clips, samples] and lengths of shape [clips], for one clip or more, "
+            f"not {list(samples.shape)} and {list(lengths.shape)}."
+        )
+    if not jnp.issubdtype(samples.dtype, jnp.floating) and samples.dtype.kind != "i":
+        raise DataError(f"Give samples as floats within ±1 or as signed integers, not as {samples.dtype}.")
+    full_scale = -float(jnp.iinfo(samples.dtype).min) if samples.dtype.kind == "i" else 1
+    scaled = samples.astype(jnp.float32) / full_scale
+    return scaled.clip(-1, 1), lengths.astype(jnp.int32).clip(0, samples.shape[1])
+
+
+def zero_padding(values: jax.Array, lengths: jax.Array) -> jax.Array:
+    """[B, S, ...] values with zeros after each row's length, whatever was there."""
+    real = jnp.arange(values.shape[1]) < lengths[:, None]
+    return jnp.where(jnp.expand_dims(real, range(2, values.ndim)), values, 0)
+
+
+def map_padded(kernel: Kernel, framing: Framing, samples: jax.Array) -> jax.Array:
+    """[B, S] samples -> [B, T, D], inside any JAX transform."""
+    rows, width = samples.shape
+    count = framing.count(np.asarray(width))
+    slots = int(framing.slots(count))
+    frames = min(block_frames(), rows * slots)
+    firsts = np.arange(0, rows * slots, frames)
+    run = _resized(samples, slots * framing.step).ravel()
+    run = _resized(run, framing.block_samples(len(firsts) * frames))
+    cut = functools.partial(jax.lax.dynamic_slice_in_dim, run, slice_size=framing.block_samples(frames))
+    blocks = jax.vmap(cut)(firsts * framing.step)
+    # Each turn fetches the next block. Slicing its own would be fused into the kernel and halve its speed.
+    _, values = jax.lax.scan(
+        lambda block, following: (following, kernel(block)), blocks[0], jnp.roll(blocks, -1, 0)
+    )
+    return values.reshape(len(firsts) * frames, -1)[: rows * slots].reshape(rows, slots, -1)[:, : int(count)]
+
+
+def map_clips(kernel: Kernel, framing: Framing, clips: Iterable[Item]) -> Iterator[Item]:
+    """Each clip's [T, D] values from a jitted kernel, holding only a few groups of clips at a time."""
+    frames = block_frames()
+    group_frames = _BLOCKS_PER_GROUP * frames
+    groups = grouped(_pieces(clips, framing, group_frames), group_frames * framing.step)
+    pieces = in_threads(functools.partial(_map_group, kernel, framing, frames), groups)
+    for index, of_clip in groupby(pieces, key=itemgetter(0)):
+        yield index, np.concatenate([values for _, values in of_clip])
+
+
+def _pieces(clips: Iterable[Item], framing: Framing, frames: int) -> Iterator[Item]:
+    """Long clips as overlapping views of at most this many frames, under the clip's index."""
+    longest = (frames - 1) * framing.step + framing.window
+    for index, clip in clips:
+        if len(clip) <= longest:
+            yield index, clip
+        else:
+            for first in range(0, framing.count(np.asarray(len(clip))), frames):
+                yield index, clip[first * framing.step :][:longest]
+
+
+def _map_group(kernel: Kernel, framing: Framing, frames: int, group: list[Item]) -> list[Item]:
+    indices, clips = zip(*group, strict=True)
+    counts = framing.count(np.array([len(clip) for clip in clips]))
+    ends = np.cumsum(framing.slots(counts))
+    starts = ends - framing.slots(counts)
+    firsts = range(0, starts[-1] + counts[-1], frames)
+    run = np.zeros(framing.block_samples(len(firsts) * frames), np.float32)
+    for clip, start, end in zip(clips, starts * framing.step, ends * framing.step, strict=True):
+        run[start:end][: len(clip)] = clip[: end - start]
+    blocks = (run[first * framing.step :][: framing.block_samples(frames)] for first in firsts)
+    values = np.concatenate([kernel(block) for block in blocks])
+    return [(index, values[at:][:count]) for index, at, count in zip(indices, starts, counts, strict=True)]
+
+
+def _resized(values: jax.Array, length: int) -> jax.Array:
+    """Cut the last axis to `length`, or extend it with zeros."""
+    missing = max(length - values.shape[-1], 0)
+    return jnp.pad(values[..., :length], [(0, 0)] * (values.ndim - 1) + [(0, missing)])

@@ -1,0 +1,1 @@
+"""Texts as words, word vectors and word pieces."""

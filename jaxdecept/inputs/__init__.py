@@ -1,0 +1,1 @@
+"""A column of a corpus as the arrays that a classifier reads."""

@@ -1,0 +1,1 @@
+"""Run folders: training into them, resuming, loading and scoring."""

@@ -1,0 +1,157 @@
+"""The files of a run, and the rules for writing into its folder."""
+
+import json
+import shutil
+from contextlib import AbstractContextManager
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from jaxdecept import files
+from jaxdecept.config.reading import Config, read_config
+from jaxdecept.data import Corpus
+from jaxdecept.errors import RunError
+from jaxdecept.files import read_arrays, write_arrays, write_text
+from jaxdecept.runs import rules
+
+_HEADS = "heads"
+_PACKAGES = "jaxdecept", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "soxr", "scikit-learn"
+
+
+class Row(NamedTuple):
+    """What a run remembers of each row of its data."""
+
+    id: str
+    text: str | None  # a fingerprint
+    words: str | None  # a fingerprint that ignores case, spacing and punctuation
+    audio: str | None  # a fingerprint, if the model reads audio
+    label: int
+    speaker: str | None
+    split: str  # "train", "validation", "test" or "unused"; in a cross-validation, "fold NAME"
+
+
+class RunFolder:
+    """`run.json` is written first and marks the folder as a run; `metrics.json`, last, marks it finished."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.checkpoints = self.path / "checkpoints"
+        self.folds = self.path / "folds"
+        self.model = self.path / "model"
+        self.splits = self.path / "splits.csv"
+        self.predictions = self.path / "predictions.csv"
+        self.report = self.path / "report.html"
+        self._record = self.path / "run.json"
+        self._config = self.path / "config.toml"
+        self._rows = self.path / "rows.json"
+        self._metrics = self.path / "metrics.json"
+
+    @property
+    def is_finished(self) -> bool:
+        return self._record.is_file() and self._metrics.is_file()
+
+    @property
+    def has_training(self) -> bool:
+        """Whether starting afresh would lose anything."""
+        begun = any(self.checkpoints.glob("*/")) or any(self.folds.glob("*/"))
+        return self.is_finished or (self._record.is_file() and begun)
+
+    def require_finished(self) -> None:
+        self.read_config()
+        if not self.is_finished:
+            raise RunError(f"{self.path} has not finished training. Run the same command again to resume it.")
+
+    def require_model(self) -> None:
+        if self.folds.is_dir():
+            raise RunError(f"{self.path} is a cross-validation. Give one of the runs in {self.folds}.")
+        self.require_finished()
+
+    def fingerprint(self) -> str:
+        """Of a finished run's settings, rows and predictions."""
+        predictions = self.read_heads()["main"].tolist()
+        with self.reading():
+            return files.fingerprint(
+                [json.loads(self._record.read_bytes())["config"], self.read_rows(), predictions]
+            )
+
+    def require_no_run(self) -> None:
+        """For a folder that is to hold runs."""
+        if self.has_training:
+            raise RunError(f"{self.path} is a run. Give --out a new folder.")
+
+    def claimed(self) -> AbstractContextManager[None]:
+        return rules.claimed(self.path, self._record, "run")
+
+    def replacement(self) -> "RunFolder":
+        """Where a run is trained that takes this one's place only once it is whole."""
+        return RunFolder(self.path / ".replacement")
+
+    def take_over(self, finished: "RunFolder") -> None:
+        self._clear()
+        for path in sorted(finished.path.iterdir(), key=lambda path: path == finished._metrics):
+            path.replace(self.path / path.name)
+        finished.path.rmdir()
+
+    def start(self, config: Config, rows: list[Row], source: str) -> None:
+        """Drop what an earlier run wrote here, and describe the new one."""
+        self._clear()
+        record = {
+            "format": rules.FORMAT,
+            "data": source,
+            "config_fingerprint": xxhash.xxh3_128_hexdigest(config.to_toml().encode()),
+            "config": config.to_table(),
+            "packages": {name: _version(name) for name in _PACKAGES},
+        }
+        write_text(self._record, json.dumps(record, indent=2))
+        write_text(self._config, config.to_toml())
+        write_text(self._rows, json.dumps(rows))
+
+    def _clear(self) -> None:
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        self._metrics.unlink(missing_ok=True)
+        for file in self.predictions, self.splits, self.report:
+            file.unlink(missing_ok=True)
+        for folder in self.model, self.folds:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def write_report(self, kind: str, results: dict[str, Any], test: Corpus, p: np.ndarray) -> None:
+        from jaxdecept.reports import html  # slow to import, and not needed to predict
+
+        write_text(self.report, html.render(kind, results, test, p))
+
+    def read_heads(self) -> dict[str, np.ndarray]:
+        """The probabilities that each head gave the test rows."""
+        with self.reading():
+            return read_arrays(self.path, _HEADS)
+
+    def finish(self, metrics: dict[str, Any], heads: dict[str, np.ndarray]) -> None:
+        write_arrays(self.path, heads, _HEADS)
+        write_text(self._metrics, json.dumps(metrics, indent=2, allow_nan=False))
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    def read_config(self) -> Config:
+        """The settings that the run was trained with. config.toml is a copy, which its owner may edit."""
+        if not self._record.is_file():
+            raise RunError(f"{self.path} is not a run: it has no run.json. Give the --out folder of train.")
+        with self.reading():
+            record = json.loads(self._record.read_bytes())
+            rules.require_known_format(record["format"], self.path)
+            return read_config(record["config"])
+
+    def read_rows(self) -> list[Row]:
+        with self.reading():
+            return [Row(*row) for row in json.loads(self._rows.read_bytes())]
+
+    def read_metrics(self) -> dict[str, Any]:
+        with self.reading():
+            return json.loads(self._metrics.read_bytes())
+
+    def reading(self) -> AbstractContextManager[None]:
+        return rules.reading(self.path, "run")
+
+
+def _version(package: str) -> str | None:
+    return next((found.version for found in metadata.distributions(name=package)), None)
