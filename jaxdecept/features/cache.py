@@ -11,7 +11,6 @@ from jaxdecept.errors import JaxdeceptError
 from jaxdecept.features.acoustic.blocks import Item
 from jaxdecept.files import cache_dir
 
-_VERSION = 1  # raise it when any feature's value changes, the decoder's and the resampler's work included
 _SECONDS_BETWEEN_COMMITS = 1.0
 _SECONDS_TO_WAIT_FOR_LOCK = 120.0
 
@@ -22,8 +21,8 @@ class FeatureCache:
     A clip without a fingerprint is neither found nor stored: NULL equals nothing, and the key refuses it.
     """
 
-    def __init__(self, kind: str, backend: str, fingerprints: Sequence[str | None]) -> None:
-        self.path = cache_dir("features") / f"{kind}-{backend}-v{_VERSION}.sqlite"
+    def __init__(self, kind: str, backend: str, fingerprints: Sequence[str | None], version: int = 1) -> None:
+        self.path = cache_dir("features") / f"{kind}-{backend}-v{version}.sqlite"
         self.fingerprints = fingerprints
 
     def read(self) -> Iterator[Item]:
