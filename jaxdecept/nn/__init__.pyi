@@ -1,3 +1,5 @@
+from .adjustable import RATES as RATES
+from .adjustable import SIZES as SIZES
 from .dropout import Dropout as Dropout
 from .lstm import LSTM as LSTM
 from .lstm import BiLSTM as BiLSTM
@@ -10,3 +12,5 @@ from .pooling import mean_pool as mean_pool
 from .pretrained.bert import Bert as Bert
 from .pretrained.bert import BertConfig as BertConfig
 from .pretrained.bert_weights import load_bert as load_bert
+from .pretrained.stacking import stack_layers as stack_layers
+from .pretrained.stacking import unstack_layers as unstack_layers

@@ -13,10 +13,11 @@ import math
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
 from jax.typing import DTypeLike
 
 from jaxdecept.nn.dropout import dropout
-from jaxdecept.nn.linear import Linear
+from jaxdecept.nn.linear import PRODUCT, Linear
 
 _QUERY_BLOCK = 64
 _WINDOW_WIDTHS = (192, 256, 384, 512)  # few, because each is compiled for each layer
@@ -163,5 +164,5 @@ class SelfAttention(nn.Module):
             attend = whole_attention
         rng = self.make_rng("dropout") if train and self.dropout else None
         mixed = attend(qkv.reshape(*segments.shape, 3, self.heads, head_size), segments, rng, self.dropout)
-        mixed = mixed.reshape(x.shape)
+        mixed = checkpoint_name(mixed.reshape(x.shape), PRODUCT)
         return Linear(width, self.dtype, name="output")(mixed if kept is None else mixed[kept])

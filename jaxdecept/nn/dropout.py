@@ -6,14 +6,20 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxdecept.nn.adjustable import RATES, adjustable
+
 
 def dropout(key: jax.Array, x: jax.Array, rate: float | jax.Array) -> jax.Array:
     """Zero each element with probability `rate`, and scale the rest to keep the mean.
 
     Only two words come from `key`: drawing every element with Threefry costs more than the layers do.
+    An element's fate depends on its row and column alone, so padding the last axis changes no other.
     """
     offset, salt = jax.random.bits(key, (2,), jnp.uint32)
-    bits = jax.lax.iota(jnp.uint32, math.prod(x.shape)).reshape(x.shape) + offset
+    *leading, width = x.shape or (1,)
+    rows = jax.lax.iota(jnp.uint32, math.prod(leading)).reshape(*leading, 1)
+    starts = rows * jnp.uint32(0x9E3779B1) + offset  # steps of the golden ratio keep the rows far apart
+    bits = (starts + jax.lax.iota(jnp.uint32, width)).reshape(x.shape)
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)  # MurmurHash3's finaliser constants
     bits = (bits ^ (bits >> 13) ^ salt) * jnp.uint32(0xC2B2AE35)
     dropped = (bits ^ (bits >> 16)) < (jnp.float32(rate) * 2.0**32).astype(jnp.uint32)
@@ -22,13 +28,19 @@ def dropout(key: jax.Array, x: jax.Array, rate: float | jax.Array) -> jax.Array:
 
 def is_on(rate: float | jax.Array) -> bool:
     """A rate that is an array may be traced, and so counts as on."""
-    return isinstance(rate, jax.Array) or rate > 0
+    return isinstance(rate, jax.Array) or bool(rate > 0)
 
 
 class Dropout(nn.Module):
-    """`dropout` on the module's "dropout" random stream, active only in training."""
+    """`dropout` on the module's "dropout" random stream, active only in training.
+
+    Where the variables hold a `rate` for it in the "rates" collection, that replaces the field.
+    """
 
     rate: float | jax.Array
 
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
-        return dropout(self.make_rng("dropout"), x, self.rate) if train and is_on(self.rate) else x
+        rate = adjustable(self, RATES, "rate", self.rate)
+        if train and is_on(rate):
+            return dropout(self.make_rng("dropout"), x, rate)
+        return x

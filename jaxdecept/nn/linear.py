@@ -5,7 +5,10 @@ import functools
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
 from jax.typing import DTypeLike
+
+PRODUCT = "product"  # names, for `jax.checkpoint`, the results that are costly to compute again
 
 _Pair = tuple[jax.Array, jax.Array]
 
@@ -55,4 +58,4 @@ class Linear(nn.Module):
             product = _half_product(axes, x.astype(jnp.float32), kernel.astype(jnp.float32))
         else:
             product = jnp.einsum(f"...i,{axes}->...o", x.astype(self.dtype), kernel.astype(self.dtype))
-        return (product + bias).astype(self.dtype)
+        return checkpoint_name((product + bias).astype(self.dtype), PRODUCT)

@@ -157,7 +157,7 @@ def test_a_name_that_cannot_be_fetched_is_explained(tmp_path, monkeypatch):
 def test_loading_imports_neither_pytorch_nor_transformers(tmp_path, tensors):
     write(tmp_path, {name: tensor.astype(jnp.bfloat16) for name, tensor in tensors.items()})
     script = (
-        "import sys; from jaxdecept.nn.bert_checkpoint import load_bert; load_bert(sys.argv[1]);"
+        "import sys; from jaxdecept.nn import load_bert; load_bert(sys.argv[1]);"
         "assert not {'torch', 'transformers', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)

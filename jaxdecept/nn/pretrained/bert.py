@@ -8,6 +8,7 @@ afresh. A mask of ones and then zeros gives what transformers gives.
 import contextlib
 import dataclasses
 import functools
+from typing import cast
 
 import flax.linen as nn
 import jax
@@ -16,8 +17,9 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.nn.attention import SelfAttention, sequence_starts
-from jaxdecept.nn.dropout import Dropout
-from jaxdecept.nn.linear import Linear
+from jaxdecept.nn.dropout import Dropout, dropout
+from jaxdecept.nn.linear import PRODUCT, Linear
+from jaxdecept.nn.pretrained.stacking import Params, stacks_between
 
 _initializer = nn.initializers.normal(0.02)
 
@@ -118,7 +120,12 @@ class BertLayer(_BertModule):
     ) -> jax.Array:
         """[B, T, D] and [B, T] -> [B, T, D]; or [B, D], the states at `places` [B] alone."""
         config = self.config
-        drop = functools.partial(Dropout(config.hidden_dropout), train=train)
+
+        def drop(values: jax.Array) -> jax.Array:
+            if train and config.hidden_dropout:
+                return dropout(self.make_rng("dropout"), values, config.hidden_dropout)
+            return values
+
         attention = SelfAttention(
             config.heads, config.attention_dropout, self.dtype, self.allow_fused_attention, name="attention"
         )
@@ -133,6 +140,26 @@ class BertLayer(_BertModule):
         return rows.reshape(x.shape) if places is None else rows
 
 
+@functools.partial(jax.jit, static_argnames="layer")
+def _scan_layers(
+    layer: BertLayer, stack: Params, x: jax.Array, segments: jax.Array, keys: jax.Array | None
+) -> jax.Array:
+    """Run `layer` with each of the stacked weights in turn. `keys`, one for each, switch dropout on."""
+
+    # A scan stores all that the backward pass reads. Only the products are worth their memory.
+    @functools.partial(
+        jax.checkpoint, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names(PRODUCT)
+    )
+    def advance(x: jax.Array, step: tuple[Params, jax.Array | None]) -> tuple[jax.Array, None]:
+        params, key = step
+        rngs = None if key is None else {"dropout": key}
+        return cast(
+            jax.Array, layer.apply({"params": params}, x, segments, train=key is not None, rngs=rngs)
+        ), None
+
+    return jax.lax.scan(advance, x.astype(layer.dtype), (stack, keys))[0]
+
+
 class BertMaskedLMHead(_BertModule):
     """Scores each word of the vocabulary against the embedder's own word vectors."""
 
@@ -145,7 +172,11 @@ class BertMaskedLMHead(_BertModule):
 
 
 class Bert(_BertModule):
-    """The encoder. Parameters are float32; `dtype` is that of the arithmetic and the hidden states."""
+    """The encoder. Parameters are float32; `dtype` is that of the arithmetic and the hidden states.
+
+    The layers' weights are `layer_0`, `layer_1` and so on, or stacks from `stack_layers`. Either way one
+    layer is compiled, but separate weights are copied into a stack in each call.
+    """
 
     def setup(self) -> None:
         self.embedder = BertEmbedder(self.config, self.dtype)
@@ -177,20 +208,52 @@ class Bert(_BertModule):
         """The embedder alone. [B, T] -> [B, T, D]."""
         return self.embedder(input_ids, attention_mask, token_type_ids, train=train)
 
-    def encode(self, embeddings: jax.Array, attention_mask: ArrayLike, *, train: bool = False) -> jax.Array:
-        """The layers alone. [B, T, D] -> [B, T, D]."""
-        x = embeddings
-        for layer in self.layer:
-            x = layer(x, attention_mask, train=train)
+    def encode(
+        self,
+        embeddings: jax.Array,
+        attention_mask: ArrayLike,
+        *,
+        train: bool = False,
+        start: int = 0,
+        stop: int | None = None,
+    ) -> jax.Array:
+        """The layers alone, from `start` up to but without `stop`. [B, T, D] -> [B, T, D].
+
+        Only those layers need weights. Raises `ConfigError` if one has none, or is not in the encoder.
+        """
+        config = self.config
+        stop = config.layers if stop is None else stop
+        if not 0 <= start <= stop <= config.layers:
+            raise ConfigError(f"Layers {start} to {stop} are not a range of the encoder's {config.layers}.")
+        x, segments = embeddings, jnp.asarray(attention_mask)
+        # Only a layer that runs under its own name can make its weights, or record what it computes.
+        recording = self.is_mutable_collection("intermediates") and self.has_variable(
+            "params", f"layer_{start}"
+        )
+        if self.is_initializing() or recording:
+            for layer in self.layer[start:stop]:
+                x = layer(x, segments, train=train)
+            return x
+        key = None
+        if train and (config.hidden_dropout or config.attention_dropout):
+            key = self.make_rng("dropout")
+        for indices, stack in stacks_between(self.variables.get("params", {}), start, stop):
+            keys = None if key is None else jax.random.split(key, config.layers)[indices]
+            x = _scan_layers(self._unbound_layer(), stack, x, segments, keys)
         return x
 
     def state_at(self, input_ids: jax.Array, places: jax.Array) -> jax.Array:
         """[B, D] the states at `places` [B] of unpadded rows [B, T]. The last layer computes no others."""
         mask = jnp.ones(input_ids.shape, jnp.int32)
-        x = self.embed(input_ids, mask)
-        for layer in self.layer[:-1]:
-            x = layer(x, mask)
-        return self.layer[-1](x, mask, places=places)
+        last = self.config.layers - 1
+        x = self.encode(self.embed(input_ids, mask), mask, stop=last)
+        [(_, stack)] = stacks_between(self.variables["params"], last, last + 1)
+        params = jax.tree.map(lambda weights: weights[0], stack)
+        return cast(jax.Array, self._unbound_layer().apply({"params": params}, x, mask, places=places))
+
+    @nn.nowrap
+    def _unbound_layer(self) -> BertLayer:
+        return BertLayer(self.config, self.dtype, self.allow_fused_attention, parent=None)
 
     def mlm_logits(self, hidden: jax.Array) -> jax.Array:
         """The masked-LM head alone. [..., D] -> [..., V]."""
