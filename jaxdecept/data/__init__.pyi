@@ -15,3 +15,4 @@ from .splitting.splits import SplitSettings as SplitSettings
 from .splitting.splits import split_corpus as split_corpus
 from .summary import describe as describe
 from .tables.writing import write_table as write_table
+from .understanding import Reading as Reading

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxdecept.data.audio import Clip, clip_fingerprints, decoding_problems, survey_clips, with_paths
 from jaxdecept.data.splitting.groups import bare
+from jaxdecept.data.understanding import Reading
 from jaxdecept.errors import DataError
 
 PARTS = ("train", "validation", "test")
@@ -56,6 +57,7 @@ class Corpus:
     metadata: Mapping[str, tuple[str, ...]]
     source: str
     row_numbers: tuple[int, ...]  # as a spreadsheet shows the source, for messages
+    reading: Reading | None  # how its table was understood; None if it was made in Python
 
     def __init__(
         self,
@@ -71,6 +73,7 @@ class Corpus:
         metadata: Mapping[str, Iterable[object]] | None = None,
         source: str = "the corpus",
         row_numbers: Iterable[int] | None = None,
+        reading: Reading | None = None,
     ) -> None:
         if isinstance(texts, str) or isinstance(clips, str | Path | Clip):
             raise DataError("A corpus takes a list of texts or of clips. Put a single one in a list.")
@@ -90,7 +93,7 @@ class Corpus:
         )
         columns["ids"] = columns["ids"] or _strings(range(1, count + 1))
         columns["row_numbers"] = columns["row_numbers"] or tuple(range(1, count + 1))
-        vars(self).update(columns, features=features, metadata=extras, source=source)
+        vars(self).update(columns, features=features, metadata=extras, source=source, reading=reading)
         vars(self).update(texts=self._clean_texts(), labels=self._clean_labels())
         self._check_ids_and_splits()
         self._check_features()

@@ -10,6 +10,7 @@ from jaxdecept.data.audio import Clip
 from jaxdecept.data.corpus import PARTS, Corpus, Features
 from jaxdecept.data.labels import LABEL_FOR_YES, parse_labels
 from jaxdecept.data.tables.reading import Table, name_key, read_table, tidy
+from jaxdecept.data.understanding import Reading
 from jaxdecept.errors import DataError
 from jaxdecept.settings import suggest
 
@@ -53,12 +54,14 @@ def corpus_from_table(
         if "" in cells.get(name, ()):
             table.refuse(cells[name].index(""), f"the {name} is empty. Fill it in, or remove the row.")
     parts = [part.casefold() for part in cells.get("split", ())]
+    labels = parse_labels(table, at["label"], deceptive or table.deceptive) if "label" in cells else None
+    reading = Reading({ours: table.names[at[ours]] for ours in cells})
     return Corpus(
         ids=cells.get("id"),
         texts=cells.get("text"),
         clips=_clips(table, cells, folder) if "audio" in cells and not features else None,
         features=features,
-        labels=parse_labels(table, at["label"], deceptive or table.deceptive) if "label" in cells else None,
+        labels=labels,
         speakers=cells.get("speaker", [""] * len(table.row_numbers) if table.hides_speakers else None),
         splits=[PART_NAMES.get(part, part) for part in parts] or None,
         folds=cells.get("fold"),
@@ -69,6 +72,7 @@ def corpus_from_table(
         },
         source=table.source,
         row_numbers=table.row_numbers,
+        reading=reading,
     )
 
 

@@ -12,6 +12,7 @@ from jaxdecept.data.sources import class_folders, diplomacy, liar, ott, tfds_sou
 from jaxdecept.data.tables import archives, feature_tables
 from jaxdecept.data.tables import reading as tables
 from jaxdecept.data.tables.reading import FORMATS, Table
+from jaxdecept.data.understanding import Reading
 from jaxdecept.errors import DataError
 
 _IN_PARTS = liar, diplomacy  # corpora with a file for each split
@@ -25,6 +26,7 @@ def read_corpus(
     deceptive: str | None = None,
     features: str | Path | None = None,
     speakers: str | Path | None = None,
+    like: Reading | None = None,
 ) -> Corpus:
     """Read a manifest, a corpus as published, a folder per class, a table of features, or a corpus by name.
 

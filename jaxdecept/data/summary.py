@@ -41,6 +41,25 @@ def describe(corpus: Corpus) -> dict[str, Any]:
     }
 
 
+def reading_lines(corpus: Corpus) -> list[str]:
+    """A line on the columns and the encoding, and one on the labels. None for a corpus made in Python."""
+    reading = corpus.reading
+    if reading is None:
+        return []
+    columns = [
+        ours if ours == theirs else f"{ours} from '{theirs}'" for ours, theirs in reading.columns.items()
+    ]
+    encoding = f" ({reading.encoding})" if reading.encoding else ""
+    lines = [f"Read {corpus.source}{encoding}: {', '.join(columns)}."]
+    labels = [
+        f"'{value}' is {CLASSES[label]} ({reading.label_counts[value]:,})"
+        for value, label in reading.labels.items()
+    ]
+    if labels:
+        lines.append(f"Labels: {', '.join(labels)}.")
+    return lines
+
+
 def spread(values: np.ndarray) -> dict[str, float] | None:
     if not len(values):
         return None
