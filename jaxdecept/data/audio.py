@@ -1,7 +1,6 @@
 """Clips of audio files: their samples, lengths and fingerprints."""
 
 import math
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,6 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import xxhash
@@ -17,6 +15,7 @@ import xxhash
 from jaxdecept.data import decoding
 from jaxdecept.data.decoding import SAMPLE_RATE as SAMPLE_RATE
 from jaxdecept.data.decoding import to_samples as to_samples
+from jaxdecept.data.scanning import Scan, decoding_threads, file_digest, scan_files
 from jaxdecept.errors import DataError
 
 AUDIO_SUFFIXES = (
@@ -34,14 +33,12 @@ AUDIO_SUFFIXES = (
     ".mov",
 )
 
-_MAX_THREADS = 8
 _FILES_PER_JOB = 128
 _SAMPLES_PER_HANDOVER = 1 << 20
 _FOREVER = 1e9  # seconds
 
 Decoded = tuple[int, np.ndarray]
 Problems = dict[int, str]  # by index into the clips
-Fact = TypeVar("Fact")
 
 
 @dataclass(frozen=True)
@@ -57,6 +54,12 @@ class Clip:
         if not isinstance(self.path, Path):
             object.__setattr__(self, "path", Path(self.path))
 
+    def span(self) -> tuple[int, int]:
+        """Its first sample at 16 kHz, and the one after its last, which may lie past the file's end."""
+        start = min(self.start or 0, _FOREVER)
+        end = min(self.end or _FOREVER, _FOREVER)
+        return round(start * SAMPLE_RATE), round(end * SAMPLE_RATE)
+
 
 def read_clips(clips: Sequence[Clip]) -> Iterator[Decoded]:
     """Yield each clip's index and samples, in no set order, decoding each file once.
@@ -69,10 +72,18 @@ def read_clips(clips: Sequence[Clip]) -> Iterator[Decoded]:
 
 
 def decoding_problems(clips: Sequence[Clip]) -> Problems:
-    """What is wrong with the bad clips, from decoding them all: a sound header can hide a damaged body."""
+    """What is wrong with the bad clips, from all of their samples: a sound header can hide a damaged body."""
     problems: Problems = {}
-    deque(_read_all(clips, problems), maxlen=0)
+    _scans(clips, _by_file(clips, problems), problems)
     return problems
+
+
+def scan_clips(clips: Sequence[Clip]) -> list[Scan]:
+    """The scan of each clip's whole file. Bad clips are named together in one `DataError`."""
+    problems: Problems = {}
+    scans = _scans(clips, _by_file(clips, problems), problems)
+    _refuse(clips, problems)
+    return [scans[index] for index in range(len(clips))]
 
 
 def _read_all(clips: Sequence[Clip], problems: Problems) -> Iterator[Decoded]:
@@ -94,37 +105,80 @@ def _read_all(clips: Sequence[Clip], problems: Problems) -> Iterator[Decoded]:
 def clip_fingerprints(clips: Sequence[Clip]) -> list[str]:
     """A digest of each clip's file content and times, whatever the file is called."""
     problems: Problems = {}
-    digests = _file_facts(clips, _digest, problems)
+    digests: dict[int, bytes] = {}
+    for indices in _by_file(clips, problems):
+        clip = clips[indices[0]]
+        try:
+            digest = file_digest(clip.path, b"" if clip.channel is None else b"%d" % clip.channel)
+            digests.update(dict.fromkeys(indices, digest))
+        except (OSError, ValueError) as error:
+            problems.update(dict.fromkeys(indices, _explain(error)))
     _refuse(clips, problems)
     return [
-        xxhash.xxh3_128_hexdigest(b"%b %d %d" % (digests[index], *_span(clip)))
+        xxhash.xxh3_128_hexdigest(b"%b %d %d" % (digests[index], *clip.span()))
         for index, clip in enumerate(clips)
     ]
 
 
 def clip_durations(clips: Sequence[Clip]) -> np.ndarray:
-    """Seconds of each clip, from the files' headers."""
+    """Seconds of each clip. Bad clips are named together in one `DataError`."""
     seconds, problems = survey_clips(clips)
     _refuse(clips, problems)
     return seconds
 
 
 def survey_clips(clips: Sequence[Clip]) -> tuple[np.ndarray, Problems]:
-    """Seconds of each clip (NaN for a bad one) and what is wrong with the bad ones, from headers."""
+    """Seconds of each clip (NaN for a bad one) and what is wrong with the bad ones.
+
+    Of an uncompressed file only the header is read. Other headers may be wrong, so those files are scanned.
+    """
     problems: Problems = {}
+    lengths: dict[int, int] = {}
+    compressed = []
+    for indices in _by_file(clips, problems):
+        clip = clips[indices[0]]
+        try:
+            size = decoding.uncompressed_size(clip.path)
+            if size is None:
+                compressed.append(indices)
+            else:
+                length, channels = size
+                decoding.check_channel(clip.channel, channels)
+                lengths.update(dict.fromkeys(_inside(clips, indices, length, problems), length))
+        except (OSError, ValueError) as error:
+            problems.update(dict.fromkeys(indices, _explain(error)))
+    for index, scan in _scans(clips, compressed, problems).items():
+        lengths[index] = scan.length
     seconds = np.full(len(clips), np.nan)
-    for index, length in _file_facts(clips, decoding.count_samples, problems).items():
-        first, last = _span(clips[index])
-        if first < length:
-            seconds[index] = (min(last, length) - first) / SAMPLE_RATE
-        else:
-            problems[index] = _outside(clips[index], length)
+    for index, length in lengths.items():
+        first, last = clips[index].span()
+        seconds[index] = (min(last, length) - first) / SAMPLE_RATE
     return seconds, problems
 
 
-def _span(clip: Clip) -> tuple[int, int]:
-    start, end = min(clip.start or 0, _FOREVER), min(clip.end or _FOREVER, _FOREVER)
-    return round(start * SAMPLE_RATE), round(end * SAMPLE_RATE)
+def _scans(clips: Sequence[Clip], files: list[list[int]], problems: Problems) -> dict[int, Scan]:
+    """The scan of the file of each good clip."""
+    scans: dict[int, Scan] = {}
+    for indices, scan in zip(files, scan_files([clips[indices[0]].path for indices in files]), strict=True):
+        try:
+            if not isinstance(scan, Scan):
+                raise scan
+            decoding.check_channel(clips[indices[0]].channel, len(scan.sounds))
+            scans.update(dict.fromkeys(_inside(clips, indices, scan.length, problems), scan))
+        except (OSError, ValueError) as error:
+            problems.update(dict.fromkeys(indices, _explain(error)))
+    return scans
+
+
+def _inside(clips: Sequence[Clip], indices: list[int], length: int, problems: Problems) -> list[int]:
+    """Those of these clips that start within a file of `length` samples."""
+    inside = []
+    for index in indices:
+        if clips[index].span()[0] < length:
+            inside.append(index)
+        else:
+            problems[index] = _outside(clips[index], length)
+    return inside
 
 
 def _by_file(clips: Sequence[Clip], problems: Problems) -> list[list[int]]:
@@ -141,32 +195,12 @@ def _by_file(clips: Sequence[Clip], problems: Problems) -> list[list[int]]:
     return list(files.values())
 
 
-def _file_facts(
-    clips: Sequence[Clip], find: Callable[[Path, int | None], Fact], problems: Problems
-) -> dict[int, Fact]:
-    facts: dict[int, Fact] = {}
-    for indices in _by_file(clips, problems):
-        try:
-            facts.update(dict.fromkeys(indices, find(clips[indices[0]].path, clips[indices[0]].channel)))
-        except (OSError, ValueError) as error:
-            problems.update(dict.fromkeys(indices, _explain(error)))
-    return facts
-
-
-def _digest(path: Path, channel: int | None) -> bytes:
-    digest = xxhash.xxh3_128(b"" if channel is None else b"%d" % channel)
-    with path.open("rb", buffering=0) as file:
-        while block := file.read(1 << 16):
-            digest.update(block)
-    return digest.digest()
-
-
 def _thread_count(sample: list[Path]) -> int:
     """Plain WAV files need no decoding, and more threads than one would only fight over the GIL."""
     with suppress(OSError, ValueError):
         if all(decoding.read_plain_wav(path) is not None for path in sample):
             return 1
-    return min(os.cpu_count() or 1, _MAX_THREADS)
+    return decoding_threads()
 
 
 def _read_files(clips: Sequence[Clip], files: list[list[int]], problems: Problems) -> Iterator[list[Decoded]]:
@@ -190,7 +224,7 @@ def _read_files(clips: Sequence[Clip], files: list[list[int]], problems: Problem
 def _read_file(clips: Sequence[Clip], indices: list[int], problems: Problems) -> Iterator[Decoded]:
     path, channel = clips[indices[0]].path, clips[indices[0]].channel
     plain = decoding.read_plain_wav(path) if channel is None else None
-    spans = [(*_span(clips[index]), index) for index in indices]
+    spans = [(*clips[index].span(), index) for index in indices]
     finish: Callable[[np.ndarray], np.ndarray]
     if plain is None:
         cuts, finish = _cut_stream(decoding.stream(path, channel), spans), decoding.within_full_scale
@@ -198,7 +232,7 @@ def _read_file(clips: Sequence[Clip], indices: list[int], problems: Problems) ->
         cuts = ((index, plain[first:last], len(plain)) for first, last, index in spans)
         finish = decoding.scaled
     for index, samples, length in cuts:
-        if _span(clips[index])[0] >= length:
+        if clips[index].span()[0] >= length:
             problems[index] = _outside(clips[index], length)
             continue
         try:
@@ -246,6 +280,7 @@ def _explain(error: Exception) -> str:
 
 
 def with_paths(clips: Sequence[Clip], problems: Mapping[int, str]) -> Problems:
+    """The problems in the order of the clips, each with its file's path in front."""
     return {index: f"{clips[index].path}: {problems[index]}" for index in sorted(problems)}
 
 

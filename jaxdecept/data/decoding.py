@@ -2,35 +2,49 @@
 
 import functools
 import math
+import os
 import struct
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxdecept.data import compressed
+from jaxdecept.data.compressed import Block, Recording
 from jaxdecept.errors import DataError
 
-SAMPLE_RATE = 16000
-MAX_RECORDING_HOURS = 6
+if TYPE_CHECKING:
+    from soundfile import SoundFile
+    from soxr import ResampleStream
 
-_BLOCK_FRAMES = 1 << 18
+SAMPLE_RATE = 16000
+
 _MAX_CHANNELS = 64
+_LOUDEST_FLOAT = 16  # 24 dB past full scale: louder samples are on another scale
 # Bytes 8 to 40 of a WAV file that holds 16-bit mono at our rate and nothing else.
 _PLAIN_WAV = struct.pack("<8sIHHIIHH4s", b"WAVEfmt ", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16, b"data")
-
-
-class _Recording(NamedTuple):
-    rate: int
-    channels: int
-    seconds: float | None  # None where the header does not say
-    blocks: Iterator[np.ndarray]  # each [frames, channels]
+_PLAIN_HEADER_BYTES = 44
+_MAX_PLAIN_BYTES = 1 << 22
+# How WAV and its kin, AIFF, CAF, AU and SPHERE begin, and what libsndfile calls uncompressed samples.
+_UNCOMPRESSED_STARTS = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"caff", b".snd", b"dns.", b"NIST")
+_UNCOMPRESSED_SUBTYPES = ("PCM_", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 
 
 def to_samples(waveform: ArrayLike, sample_rate: float) -> np.ndarray:
-    """Mono float32 at 16 kHz within ±1, from [frames] or [frames, channels] of floats or integers."""
+    """Mono float32 at 16 kHz within ±1.
+
+    Args:
+        waveform: [frames] or [frames, channels], of floats whose full scale is ±1, or of integers of up to
+            32 bits whose full scale is that of their type.
+        sample_rate: In hertz.
+
+    Raises:
+        DataError: The shape or the rate is impossible, or the values do not fit the scale of their type.
+    """
     array = np.asarray(waveform)
     if array.dtype.kind not in "fiu" or array.ndim not in (1, 2):
         raise DataError(
@@ -41,17 +55,53 @@ def to_samples(waveform: ArrayLike, sample_rate: float) -> np.ndarray:
         raise DataError(f"A waveform of shape {list(array.shape)} is not [frames, channels]: transpose it.")
     if not 0 < sample_rate < math.inf:
         raise DataError(f"The sample rate must be a positive number of hertz, not {sample_rate}.")
+    _check_scale(array)
     samples = _mono(array)
     if sample_rate != SAMPLE_RATE:
         samples = _resampler(sample_rate).resample_chunk(samples, last=True)
     return within_full_scale(samples)
 
 
-def within_full_scale(samples: np.ndarray) -> np.ndarray:
-    """A copy clipped to ±1."""
+def _check_scale(array: np.ndarray) -> None:
+    """Refuse 16-bit values held in another type, which would become a square wave or silence."""
+    if array.dtype.kind != "f" and array.itemsize <= 2:
+        return
+    peak = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    if not 0 < peak < math.inf:
+        return
+    if array.dtype.kind == "f":
+        fits = peak <= 1 or (peak <= _LOUDEST_FLOAT and bool(np.any(array % 1)))
+    else:
+        # Quiet 24-bit sound in 32 bits has an empty lowest byte.
+        fits = array.itemsize == 4 and (peak > 1 << 16 or not np.any(array % 256))
+    if not fits:
+        raise DataError(
+            f"The samples are {array.dtype} and reach {peak:g}, so their scale is unclear. "
+            "Give floats within ±1: divide 16-bit values by 32768."
+        )
+
+
+def check_finite(samples: np.ndarray) -> None:
+    """Refuse NaN and infinity."""
     if not np.isfinite(samples).all():
         raise DataError("The audio holds samples that are NaN or infinite. Export it again.")
+
+
+def within_full_scale(samples: np.ndarray) -> np.ndarray:
+    """A copy clipped to ±1."""
+    check_finite(samples)
     return samples.clip(-1, 1)
+
+
+def scaled(samples: np.ndarray) -> np.ndarray:
+    """As float32 whose full scale is ±1. Integers are scaled as soundfile scales them."""
+    if samples.dtype.kind == "f":
+        return np.asarray(samples, np.float32)
+    floats = samples.astype(np.float32)
+    floats *= 2.0 ** (1 - 8 * samples.itemsize)
+    if samples.dtype.kind == "u":
+        floats -= 1
+    return floats
 
 
 def read_plain_wav(path: Path) -> np.ndarray | None:
@@ -60,21 +110,19 @@ def read_plain_wav(path: Path) -> np.ndarray | None:
     This is the usual input, and soundfile would take several times as long over it.
     """
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - Path.open adds a quarter to the cost
-        header = file.read(44)
-        size = int.from_bytes(header[40:], "little")
-        if header[:4] != b"RIFF" or header[8:40] != _PLAIN_WAV or not 0 < size <= 1 << 22 or size % 2:
+        size = _plain_size(file.read(_PLAIN_HEADER_BYTES))
+        if not 0 < size <= _MAX_PLAIN_BYTES:
             return None
         data = file.read(size)
     return np.frombuffer(data, "<i2") if len(data) == size else None
 
 
-def scaled(integers: np.ndarray) -> np.ndarray:
-    """Integers as float32 in [-1, 1], scaled as soundfile scales them."""
-    samples = integers.astype(np.float32)
-    samples *= 2.0 ** (1 - 8 * integers.itemsize)
-    if integers.dtype.kind == "u":
-        samples -= 1
-    return samples
+def _plain_size(header: bytes) -> int:
+    """The bytes of samples that the header of a plain WAV file announces; 0 for any other file."""
+    size = int.from_bytes(header[40:], "little")
+    if header[:4] != b"RIFF" or header[8:40] != _PLAIN_WAV or size % 2:
+        return 0
+    return size
 
 
 def stream(path: Path, channel: int | None = None) -> Generator[np.ndarray, None, None]:
@@ -82,98 +130,99 @@ def stream(path: Path, channel: int | None = None) -> Generator[np.ndarray, None
 
     Always from the start: after a seek, lossy decoders and the resampler give slightly other samples.
     """
-    with _open(path, channel) as recording:
-        blocks = (_mono(block if channel is None else block[:, channel - 1]) for block in recording.blocks)
-        if recording.rate == SAMPLE_RATE:
-            yield from blocks
-            return
-        resampler = _resampler(recording.rate)
-        yield from map(resampler.resample_chunk, blocks)
-        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+    with open_recording(path) as recording:
+        check_channel(channel, recording.channels)
+        for rate, blocks in groupby(recording.blocks, lambda block: block.rate):
+            monos = (_mono(block.samples if channel is None else pick(block, channel)) for block in blocks)
+            if rate == SAMPLE_RATE:
+                yield from monos
+                continue
+            resampler = _resampler(rate)
+            yield from map(resampler.resample_chunk, monos)
+            yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
-def count_samples(path: Path, channel: int | None = None) -> int:
-    """A file's length at 16 kHz, from its header where that gives one."""
-    with _open(path, channel) as (rate, _, seconds, blocks):
-        return round(SAMPLE_RATE * (sum(map(len, blocks)) / rate if seconds is None else seconds))
+def pick(block: Block, channel: int) -> np.ndarray:
+    """One channel, from 1. Where a recording drops to fewer channels, the last one stands for the others."""
+    return block.samples[:, min(channel, block.samples.shape[1]) - 1]
+
+
+def check_channel(channel: int | None, channels: int) -> None:
+    """Refuse a channel that the file lacks."""
+    if channel is not None and not 1 <= channel <= channels:
+        raise DataError(f"There is no channel {channel}. Count from 1: the file has {channels}.")
+
+
+def uncompressed_size(path: Path) -> tuple[int, int] | None:
+    """The length at 16 kHz and the channels of an uncompressed file; None where only decoding can tell."""
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        header = file.read(_PLAIN_HEADER_BYTES)
+        size = _plain_size(header)
+        if 0 < size <= min(_MAX_PLAIN_BYTES, os.fstat(file.fileno()).st_size - _PLAIN_HEADER_BYTES):
+            return size // 2, 1
+    sound = _open_uncompressed(path, header)
+    if sound is None:
+        return None
+    with _from_soundfile(sound) as recording:
+        return round(SAMPLE_RATE * (recording.seconds or 0)), recording.channels
+
+
+def open_recording(path: Path) -> AbstractContextManager[Recording]:
+    """Any audio file at its own rate, whatever its name says that it holds."""
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        sound = _open_uncompressed(path, file.read(4))
+    return compressed.open_compressed(path) if sound is None else _from_soundfile(sound)
 
 
 def _mono(array: np.ndarray) -> np.ndarray:
-    samples = np.asarray(array, np.float32) if array.dtype.kind == "f" else scaled(array)
+    samples = scaled(array)
     if samples.ndim == 2:
         channels = list(samples.T)  # Adding columns is far quicker than a mean over a short last axis.
         samples = channels[0] if len(channels) == 1 else functools.reduce(np.add, channels) / len(channels)
     return np.ascontiguousarray(samples)
 
 
-def _resampler(rate: float) -> Any:
+def _resampler(rate: float) -> "ResampleStream":
     import soxr
 
     return soxr.ResampleStream(rate, SAMPLE_RATE, 1, dtype="float32")
 
 
-@contextmanager
-def _open(path: Path, channel: int | None) -> Iterator[_Recording]:
+def _open_uncompressed(path: Path, header: bytes) -> "SoundFile | None":
+    """libsndfile gets nothing else: it believes the length in the header of a compressed file."""
+    if not header.startswith(_UNCOMPRESSED_STARTS):
+        return None
     import soundfile
 
     try:
-        opened = _with_soundfile(soundfile.SoundFile(path))
-    except (soundfile.SoundFileError, TypeError):  # TypeError: a .raw file, which has no header
-        path.open("rb").close()  # The system's own error says best why a file cannot be opened.
-        opened = _with_pyav(path)
-    with opened as recording:
-        if (recording.seconds or 0) > MAX_RECORDING_HOURS * 3600:
-            raise DataError(f"The recording is longer than {MAX_RECORDING_HOURS} hours. Cut it into parts.")
-        if channel is not None and not 1 <= channel <= recording.channels:
-            raise DataError(
-                f"There is no channel {channel}. Count from 1: the file has {recording.channels}."
-            )
-        yield recording
+        file = soundfile.SoundFile(path)
+    except (soundfile.SoundFileError, TypeError):  # TypeError: its name ends in .raw
+        return None
+    # A recorder that was stopped short leaves a size of 0, and FFmpeg then reads to the end.
+    if file.frames and file.subtype.startswith(_UNCOMPRESSED_SUBTYPES):
+        return file
+    file.close()
+    return None
 
 
 @contextmanager
-def _with_soundfile(file: Any) -> Iterator[_Recording]:
+def _from_soundfile(file: "SoundFile") -> Iterator[Recording]:
     import soundfile
 
-    def blocks() -> Iterator[np.ndarray]:
-        dtype = "int16" if file.subtype == "PCM_16" else "float32"
-        frames = min(file.frames, _BLOCK_FRAMES)
-        while len(block := file.read(frames, dtype, always_2d=True)):
-            yield block
+    def blocks() -> Iterator[Block]:
+        subtype = file.subtype
+        dtype = "int16" if subtype == "PCM_16" else "float32"
+        for done in range(0, file.frames, compressed.BLOCK_FRAMES):
+            samples = file.read(min(file.frames - done, compressed.BLOCK_FRAMES), dtype, always_2d=True)
+            if subtype in ("FLOAT", "DOUBLE"):
+                _check_scale(samples)
+            yield Block(file.samplerate, samples)
 
-    # soundfile seeks after each read of a seekable file, which is slow and disturbs the MP3 decoder.
-    file.seekable = lambda: False
-    known = file.frames < 1 << 62  # libsndfile gives its largest count for an unknown length
+    file.seekable = lambda: False  # soundfile seeks after each read of a seekable file, which is slow.
     try:
         with file:
-            yield _Recording(
-                file.samplerate, file.channels, file.frames / file.samplerate if known else None, blocks()
-            )
+            seconds = file.frames / file.samplerate
+            compressed.check_length(seconds)
+            yield Recording(file.channels, seconds, blocks())
     except soundfile.SoundFileError as error:
-        raise _undecodable(str(error)) from error
-
-
-@contextmanager
-def _with_pyav(path: Path) -> Iterator[_Recording]:
-    import av
-
-    def blocks(container: Any, track: Any) -> Iterator[np.ndarray]:
-        to_floats = av.AudioResampler("fltp", rate=track.rate, frame_size=_BLOCK_FRAMES)
-        for frame in container.decode(track):
-            yield from (block.to_ndarray().T for block in to_floats.resample(frame))
-        yield from (block.to_ndarray().T for block in to_floats.resample(None))
-
-    try:
-        # A playlist in a corpus must not make us fetch anything.
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as container:
-            track: Any = next(iter(container.streams.audio), None)
-            if track is None or track.codec_context is None or not track.rate:
-                raise _undecodable("it has no sound track")
-            seconds = float(track.duration * track.time_base) if track.duration else None
-            yield _Recording(track.rate, track.channels, seconds, blocks(container, track))
-    except av.FFmpegError as error:
-        raise _undecodable(str(error.strerror)) from error
-
-
-def _undecodable(reason: str) -> DataError:
-    return DataError(f"The file cannot be decoded as audio ({reason}). Export it again as WAV or FLAC.")
+        raise compressed.undecodable(str(error)) from error

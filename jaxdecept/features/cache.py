@@ -1,67 +1,85 @@
-"""Features of single clips, kept in SQLite: a kill loses no committed row, and processes may share it."""
+"""Features of single clips, kept between jobs."""
 
-import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
 
 import numpy as np
 
-from jaxdecept.errors import JaxdeceptError
+from jaxdecept.data.audio import Clip
+from jaxdecept.data.decoding import uncompressed_size
+from jaxdecept.data.store import Store
+from jaxdecept.errors import DataError
 from jaxdecept.features.acoustic.blocks import Item
 from jaxdecept.files import cache_dir
 
 _SECONDS_BETWEEN_COMMITS = 1.0
-_SECONDS_TO_WAIT_FOR_LOCK = 120.0
 
 
 class FeatureCache:
     """Flat float32 arrays of one kind from one back end, by the fingerprints of their clips.
 
-    A clip without a fingerprint is neither found nor stored: NULL equals nothing, and the key refuses it.
+    Args:
+        kind: The feature set.
+        backend: What computes it.
+        fingerprints: One for each clip. A clip with None is neither found nor stored.
+        version: Of the feature set. Raise it when any value changes, by the decoder's work too.
+        clips: With them, the entries that version 0.1 made of uncompressed files are found as well.
+            Those of compressed files never are, since it may have decoded only a part.
     """
 
-    def __init__(self, kind: str, backend: str, fingerprints: Sequence[str | None], version: int = 1) -> None:
-        self.path = cache_dir("features") / f"{kind}-{backend}-v{version}.sqlite"
-        self.fingerprints = fingerprints
+    def __init__(
+        self,
+        kind: str,
+        backend: str,
+        fingerprints: Sequence[str | None],
+        version: int = 1,
+        clips: Sequence[Clip] = (),
+    ) -> None:
+        self._store = Store(cache_dir("features") / f"{kind}-{backend}-v{version}.sqlite")
+        self._fingerprints = fingerprints
+        self._clips = clips
 
     def read(self) -> Iterator[Item]:
-        """The clips that are there."""
-        with self._transaction() as database:
-            for index, fingerprint in enumerate(self.fingerprints):
-                for (data,) in database.execute("SELECT data FROM features WHERE clip = ?", (fingerprint,)):
-                    yield index, np.frombuffer(data, "<f4").astype(np.float32)
+        """The clips that are there, undamaged."""
+        keys = dict.fromkeys(filter(None, self._fingerprints))
+        found = self._store.read(keys)
+        unchecked = self._store.read_unchecked(key for key in keys if key not in found) if self._clips else {}
+        for index, key in enumerate(self._fingerprints):
+            if key in found:
+                yield index, _values(found[key])
+            elif key in unchecked and _looks_whole(unchecked[key]) and _is_uncompressed(self._clips[index]):
+                yield index, _values(unchecked[key])
 
     def keep(self, items: Iterable[Item]) -> Iterator[Item]:
         """Pass the items on, and store them: every second, and at the end, however that comes."""
-        unsaved: list[Item] = []
+        unsaved: dict[str, bytes] = {}
         saved_at = time.monotonic()
         try:
-            for item in items:
-                unsaved.append(item)
+            for index, values in items:
+                if key := self._fingerprints[index]:
+                    unsaved[key] = values.astype("<f4").tobytes()
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_COMMITS:
-                    self._write(unsaved)
-                    unsaved, saved_at = [], time.monotonic()
-                yield item
+                    self._store.write(unsaved)
+                    unsaved = {}
+                    saved_at = time.monotonic()
+                yield index, values
         finally:
-            self._write(unsaved)
+            self._store.write(unsaved)
 
-    def _write(self, items: list[Item]) -> None:
-        rows = ((self.fingerprints[index], values.astype("<f4").tobytes()) for index, values in items)
-        with self._transaction() as database:
-            database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", rows)
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self.path, timeout=_SECONDS_TO_WAIT_FOR_LOCK)) as database, database:
-                database.execute(
-                    "CREATE TABLE IF NOT EXISTS features (clip TEXT NOT NULL PRIMARY KEY, data BLOB)"
-                )
-                database.execute("BEGIN")
-                yield database
-        except sqlite3.DatabaseError as error:
-            raise JaxdeceptError(
-                f"The feature cache {self.path} cannot be used: {error}. "
-                "Delete that file, or set JAXDECEPT_CACHE to another folder."
-            ) from error
+def _values(data: bytes) -> np.ndarray:
+    return np.frombuffer(data, "<f4").astype(np.float32)
+
+
+def _looks_whole(data: bytes) -> bool:
+    """For an entry without a checksum. Four zeros in a row may be right, but computing again does no harm."""
+    if not data or len(data) % 4 or bytes(16) in data:
+        return False
+    return bool(np.isfinite(_values(data)).all())
+
+
+def _is_uncompressed(clip: Clip) -> bool:
+    try:
+        return uncompressed_size(clip.path) is not None
+    except (OSError, DataError):
+        return False

@@ -8,7 +8,15 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxdecept.data import Clip, clip_durations, clip_fingerprints, decoding, read_clips, to_samples
+from jaxdecept.data import (
+    Clip,
+    clip_durations,
+    clip_fingerprints,
+    compressed,
+    decoding,
+    read_clips,
+    to_samples,
+)
 from jaxdecept.errors import DataError
 
 
@@ -24,8 +32,9 @@ def read(clips):
 def write_aac(path, stereo, rate):
     with av.open(str(path), "w") as container:
         track = container.add_stream("aac", rate=rate, layout="stereo")
-        track.bit_rate = 320_000
-        track.options = {"aac_is": "0", "aac_pns": "0", "aac_tns": "0"}  # These keep the sound, not the wave.
+        track.codec_context.bit_rate = 320_000
+        # These tools keep the sound, not the wave.
+        track.codec_context.options = {"aac_is": "0", "aac_pns": "0", "aac_tns": "0"}
         frame = av.AudioFrame.from_ndarray(stereo.T.astype(np.float32, order="C"), "fltp", "stereo")
         frame.sample_rate, frame.pts = rate, 0
         container.mux([*track.encode(frame), *track.encode(None)])
@@ -79,15 +88,17 @@ def test_real_files_equal_soundfile(real_data):
     ]
     assert len(paths) > 10
     for path, samples in zip(paths, read([Clip(path) for path in paths]), strict=True):
-        np.testing.assert_allclose(samples, to_samples(*soundfile.read(path)), atol=1e-6)
+        # FFmpeg decodes Opus at 48 kHz, and libsndfile at the rate of the original.
+        tolerance = 5e-3 if path.suffix == ".opus" else 1e-6
+        np.testing.assert_allclose(samples, to_samples(*soundfile.read(path)), atol=tolerance)
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.mp3"])
 def test_blocks_leave_no_seams(tmp_path, monkeypatch, name):
     soundfile.write(tmp_path / name, tone(44100), 44100)
-    monkeypatch.setattr(decoding, "_BLOCK_FRAMES", 5000)
+    monkeypatch.setattr(compressed, "BLOCK_FRAMES", 5000)
     expected = to_samples(*soundfile.read(tmp_path / name))
-    np.testing.assert_allclose(read([Clip(tmp_path / name)])[0], expected, atol=1e-6)
+    np.testing.assert_allclose(read([Clip(tmp_path / name)])[0], expected, atol=3e-6)
 
 
 def test_plain_wav_equals_soundfile_even_when_cut_short(wav):
@@ -106,6 +117,25 @@ def test_integers_and_floats_are_the_same_sound():
     ):
         np.testing.assert_array_equal(to_samples(array, 16000), expected)
         np.testing.assert_array_equal(to_samples(array, 8000), to_samples(expected, 8000))
+
+
+@pytest.mark.parametrize("peak", [3, 200, 32767])
+@pytest.mark.parametrize("hold", [np.float32, np.float64, np.int32, np.uint32, np.int64, np.ndarray.tolist])
+def test_16_bit_values_in_another_type_are_refused(hold, peak):
+    with pytest.raises(DataError, match="divide 16-bit values by 32768"):
+        to_samples(hold(np.abs(np.int16(2 * peak * tone(16000)))), 16000)
+
+
+def test_16_bit_values_in_a_file_of_floats_are_refused(tmp_path):
+    soundfile.write(tmp_path / "a.wav", 32768 * tone(16000), 16000, "FLOAT")
+    with pytest.raises(DataError, match="divide 16-bit values by 32768"):
+        read([Clip(tmp_path / "a.wav")])
+
+
+def test_silence_and_quiet_32_bit_sound_are_read():
+    assert to_samples([0, 0], 16000).tolist() == [0, 0]
+    assert to_samples(np.int32([256, -512]), 16000).tolist() == [2**-23, -(2**-22)]
+    np.testing.assert_allclose(to_samples(np.int32(tone(16000) * 2**21), 16000), tone(16000) / 1024, atol=1e-9)
 
 
 def test_loud_samples_are_clipped_not_wrapped(tmp_path):

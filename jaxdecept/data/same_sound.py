@@ -1,0 +1,75 @@
+"""Recognising a sound by its samples, whatever file holds them.
+
+Lossless copies are recognised, and so is a channel saved by itself. Resampled and lossy copies are not.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+import xxhash
+
+from jaxdecept.data.audio import Clip, scan_clips
+from jaxdecept.data.scanning import Scan
+
+
+def sound_signatures(clips: Sequence[Clip]) -> list[str]:
+    """A short text for each clip, for `same_sounds`: where it lies, and digests of the channels that it uses.
+
+    Each file is read once.
+
+    Raises:
+        DataError: It names all the clips that cannot be read.
+    """
+    signatures = []
+    for clip, scan in zip(clips, scan_clips(clips), strict=True):
+        first, last = clip.span()
+        sounds = _audible(scan) if clip.channel is None else scan.sounds[clip.channel - 1]
+        signatures.append(f"{first} {min(last, scan.length)} {sounds}")
+    return signatures
+
+
+def same_sounds(known: Iterable[str], signatures: Iterable[str]) -> list[bool]:
+    """Whether each of `signatures` shares any samples of a recording with one of `known`.
+
+    Segments that only touch share none, and neither do two different channels.
+    """
+    spans: dict[str, list[tuple[int, int]]] = {}
+    for first, last, sounds in map(_parse, known):
+        for sound in sounds:
+            spans.setdefault(sound, []).append((first, last))
+    reached = {}  # the furthest end among the spans up to each one
+    for sound, each in spans.items():
+        each.sort()
+        reached[sound] = list(accumulate((last for _, last in each), max))
+
+    def overlaps(sound: str, first: int, last: int) -> bool:
+        starting_before = bisect_left(spans.get(sound, ()), (last, 0))
+        return starting_before > 0 and reached[sound][starting_before - 1] > first
+
+    return [
+        any(overlaps(sound, first, last) for sound in sounds)
+        for first, last, sounds in map(_parse, signatures)
+    ]
+
+
+def recording_keys(clips: Sequence[Clip]) -> list[str]:
+    """A key for each clip, equal for all segments and channels of a recording and of its lossless copies.
+
+    Raises:
+        DataError: It names all the clips that cannot be read.
+    """
+    return [xxhash.xxh3_64_hexdigest(_audible(scan).encode()) for scan in scan_clips(clips)]
+
+
+def _audible(scan: Scan) -> str:
+    """The digests of the channels. A silent one is left out, since unrelated recordings share it."""
+    if len(scan.sounds) == 1:
+        return scan.sounds[0]
+    audible = {sound for sound, silent in zip(scan.sounds, scan.silent, strict=True) if not silent}
+    return " ".join(sorted(audible or set(scan.sounds)))
+
+
+def _parse(signature: str) -> tuple[int, int, list[str]]:
+    first, last, *sounds = signature.split()
+    return int(first), int(last), sounds
