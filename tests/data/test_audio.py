@@ -135,7 +135,9 @@ def test_16_bit_values_in_a_file_of_floats_are_refused(tmp_path):
 def test_silence_and_quiet_32_bit_sound_are_read():
     assert to_samples([0, 0], 16000).tolist() == [0, 0]
     assert to_samples(np.int32([256, -512]), 16000).tolist() == [2**-23, -(2**-22)]
-    np.testing.assert_allclose(to_samples(np.int32(tone(16000) * 2**21), 16000), tone(16000) / 1024, atol=1e-9)
+    np.testing.assert_allclose(
+        to_samples(np.int32(tone(16000) * 2**21), 16000), tone(16000) / 1024, atol=1e-9
+    )
 
 
 def test_loud_samples_are_clipped_not_wrapped(tmp_path):

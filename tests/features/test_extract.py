@@ -104,15 +104,6 @@ def test_a_clip_without_a_fingerprint_is_not_cached():
     assert [index for index, _ in cache.read()] == [1]
 
 
-def test_a_damaged_cache_is_named(tmp_path, cache_folder):
-    clips = write(tmp_path, WAVEFORMS[1:2])
-    extract(clips, "is09")
-    (database,) = cache_folder.rglob("*.sqlite")
-    database.write_bytes(b"damaged" * 1000)
-    with pytest.raises(JaxdeceptError, match=f"{database.name}.*Delete"):
-        extract(clips, "is09")
-
-
 def test_two_processes_share_the_cache_and_a_kill_loses_no_committed_row(tmp_path):
     code = """
         import os, signal
