@@ -54,6 +54,12 @@ _PEERS = {
 }
 
 
+def _predicting_peers(kind: str) -> tuple[Side, ...]:
+    """ONNX Runtime goes first, as the likeliest to win: peers far behind the fastest are timed only once."""
+    peers = ONNX, *_PEERS[kind]
+    return (*peers, INT8) if kind == "bert" else peers
+
+
 def _training_peers(kind: str) -> tuple[Side, ...]:
     """Only BERT's peers regroup the shuffled batches, so only there is the untuned way another one."""
     return tuple(side for side in _PEERS[kind] if side != UNTUNED or kind == "bert")
@@ -62,6 +68,10 @@ def _training_peers(kind: str) -> tuple[Side, ...]:
 ROWS = (
     Row("is09", "IS09, CXD-shaped", (SMILE,)),
     Row("is09-long", "IS09, 28 s clips", (SMILE,)),
+    Row("is13", "IS13, CXD-shaped", (SMILE,)),
+    Row("is13-long", "IS13, 28 s clips", (SMILE,)),
+    Row("egemapsv02", "eGeMAPS, CXD-shaped", (SMILE,)),
+    Row("egemapsv02-long", "eGeMAPS, 28 s clips", (SMILE,)),
     Row("mfcc", "MFCC, CXD-shaped", (Side("python_speech_features", "audio.mfcc_alone"),)),
     Row("wav-hybrid", "WAV to hybrid, CXD-shaped", (SMILE_TORCH,)),
     Row("wav-hybrid-10x", "WAV to hybrid, ten times the corpus", ()),
@@ -77,7 +87,7 @@ ROWS = (
     Row("text-blstm-words", "Text to word BLSTM", (TEXT_TORCH,)),
     Row("text-bert", "Text to BERT", (TEXT_TORCH,)),
     *(
-        Row(f"predict-{kind}", f"{title}, prediction", (*_PEERS[kind], ONNX, *[INT8] * (kind == "bert")))
+        Row(f"predict-{kind}", f"{title}, prediction", _predicting_peers(kind))
         for kind, title in _MODELS.items()
     ),
     *(Row(f"train-{kind}", f"{title}, training", _training_peers(kind)) for kind, title in _MODELS.items()),

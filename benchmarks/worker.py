@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from benchmarks.case import Case, Way
-from jaxdecept.bench.timing import measure, time_once
+from jaxdecept.bench.timing import Timing, measure, time_once
 
 _MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # in the units of ru_maxrss
 _TOLERANCES = {"float32": 0.02, "bfloat16": 0.25}  # in deviations of jaxdecept's outputs across rows
 _LEAST_AGREEMENT = 0.9  # openSMILE and JAX may name different frames where a contour ties
+_CONTENDING = 0.7  # of the fastest peer's rate; a slower peer sets no ratio, so one timed call is enough
 
 
 def _as_matrix(outputs: Any) -> np.ndarray:
@@ -36,8 +37,9 @@ def _agreement(case: Case, outputs: Any, precision: str) -> float | None:
 
 
 def run_side(
-    ways: dict[str, Way], case: Case, *, repeats: int, precision: str, must_agree: bool
+    ways: dict[str, Way], case: Case, *, repeats: int, precision: str, must_agree: bool, fastest_peer: float
 ) -> dict[str, Any]:
+    """Time the best of `ways`. `fastest_peer` is the best rate of the peers that have run so far."""
     warm_ups: dict[str, float] = {}
     agreement = None
     for name, way in ways.items():
@@ -52,9 +54,11 @@ def run_side(
         warm_ups[name] = time.perf_counter() - started
         if must_agree and agreement is not None and agreement < _LEAST_AGREEMENT:
             sys.exit(f"Only {agreement:.1%} of the outputs agree with jaxdecept's, so nothing is timed.")
-    trials = {name: time_once(way.work) for name, way in ways.items()} if len(ways) > 1 else warm_ups
+    trials = {name: time_once(way.work) for name, way in ways.items()}
     best = min(trials, key=trials.__getitem__)
-    timing = measure(ways[best].work, repeats, first=warm_ups[best])
+    timing = Timing(warm_ups[best], [trials[best]])
+    if case.facts["count"] / trials[best] > _CONTENDING * fastest_peer:
+        timing = measure(ways[best].work, repeats, begun=timing)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return dataclasses.asdict(timing) | {
         "way": best,

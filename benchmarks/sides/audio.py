@@ -11,21 +11,23 @@ import soundfile
 
 from benchmarks.case import Case, Way
 
-_RATE, _SHORTEST = 16_000, 400
+_RATE = 16_000
+# openSMILE's name for each set, and the samples of its longest window, to which shorter clips are padded.
+_SETS = {"is09": ("IS09", 400), "is13": ("IS13", 960), "egemapsv02": ("eGeMAPSv02", 960)}
 
 
 @functools.cache
-def _smile() -> Any:
+def _smile(kind: str) -> Any:
     import opensmile
 
-    return opensmile.Smile(opensmile.FeatureSet.IS09)
+    return opensmile.Smile(opensmile.FeatureSet[_SETS[kind][0]])
 
 
-def _is09(path: str) -> np.ndarray:
+def _statistics(path: str, kind: str = "is09") -> np.ndarray:
     samples = soundfile.read(path, dtype="float32")[0]
-    if len(samples) < _SHORTEST:
-        samples = np.pad(samples, (0, _SHORTEST - len(samples)))
-    return _smile()(samples, _RATE).ravel()  # calling it skips the pandas frames of `process_file`
+    if (missing := _SETS[kind][1] - len(samples)) > 0:
+        samples = np.pad(samples, (0, missing))
+    return _smile(kind)(samples, _RATE).ravel()  # calling it skips the pandas frames of `process_file`
 
 
 def _mfcc(path: str) -> np.ndarray:
@@ -49,7 +51,7 @@ def _on_all_cores(compute: Callable[[str], np.ndarray], case: Case) -> Callable[
 
 
 def opensmile_alone(case: Case) -> dict[str, Way]:
-    return {"": Way(_on_all_cores(_is09, case))}
+    return {"": Way(_on_all_cores(functools.partial(_statistics, kind=case.job.removesuffix("-long")), case))}
 
 
 def mfcc_alone(case: Case) -> dict[str, Way]:
@@ -57,7 +59,7 @@ def mfcc_alone(case: Case) -> dict[str, Way]:
 
 
 def opensmile_and_pytorch(case: Case) -> dict[str, Way]:
-    extract = _on_all_cores(_is09, case)
+    extract = _on_all_cores(_statistics, case)
     from benchmarks.sides import pytorch, text
 
     model, encode = pytorch.load(case), text.encoder(case)
@@ -72,6 +74,6 @@ def one_at_a_time(case: Case) -> dict[str, Way]:
     model, encode = pytorch.load(case), text.encoder(case)
 
     def predict(path: str, words: str) -> np.ndarray:
-        return pytorch.predict_sorted(model, _is09(path)[None], encode([words]), 1)
+        return pytorch.predict_sorted(model, _statistics(path)[None], encode([words]), 1)
 
     return {"": Way(lambda: np.hstack(list(map(predict, case.facts["paths"], case.facts["texts"]))))}

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from jaxdecept import features
-from jaxdecept.bench import analysis_jobs
 from jaxdecept.bench.job import Job
 from jaxdecept.bench.workloads import Workloads
 from jaxdecept.classifiers.neural import NeuralClassifier
@@ -76,12 +75,21 @@ def built_in(workloads: Workloads) -> dict[str, Callable[[], Job]]:
     def on_features(job: Callable[[NeuralClassifier, Examples], Job], kind: str, rows: int) -> Job:
         return job(*workloads.model_and_features(kind, rows_for(rows)))
 
+    def analysis(name: str, rows: int) -> Job:
+        from jaxdecept.bench import analysis_jobs  # it imports NLTK and Orbax, which no other row needs
+
+        return on_texts(getattr(analysis_jobs, name), "bert", rows)
+
     def rows_for(usual: int) -> int:
         return workloads.rows(usual * (_ACCELERATOR_FACTOR if on_accelerator() else 1))
 
     jobs: dict[str, Callable[[], Job]] = {
         "is09": lambda: extraction(speech(), "is09"),
         "is09-long": lambda: extraction(speech(64, 28), "is09"),
+        "is13": lambda: extraction(speech(), "is13"),
+        "is13-long": lambda: extraction(speech(16, 28), "is13"),
+        "egemapsv02": lambda: extraction(speech(), "egemapsv02"),
+        "egemapsv02-long": lambda: extraction(speech(16, 28), "egemapsv02"),
         "mfcc": lambda: extraction(speech(), "mfcc"),
         "wav-hybrid": lambda: on_files(files_to_predictions, "hybrid", speech()),
         "wav-hybrid-long": lambda: on_files(files_to_predictions, "hybrid", speech(64, 28)),
@@ -89,9 +97,9 @@ def built_in(workloads: Workloads) -> dict[str, Callable[[], Job]]:
         "latency-hybrid": lambda: on_files(one_at_a_time, "hybrid", speech(50)),
         "text-blstm-words": partial(on_texts, files_to_predictions, "blstm-words", _ROWS["blstm-words"][0]),
         "text-bert": partial(on_texts, files_to_predictions, "bert", _ROWS["bert"][0]),
-        "ablate-bert": partial(on_texts, analysis_jobs.ablation, "bert", 8),
-        "swing-bert": partial(on_texts, analysis_jobs.swing, "bert", 3),
-        "gan-bert": partial(on_texts, analysis_jobs.gan_sampling, "bert", 8),
+        "ablate-bert": partial(analysis, "ablation", 8),
+        "swing-bert": partial(analysis, "swing", 3),
+        "gan-bert": partial(analysis, "gan_sampling", 8),
     }
     for kind, (predicted, trained) in _ROWS.items():
         jobs[f"predict-{kind}"] = partial(on_features, features_to_predictions, kind, predicted)

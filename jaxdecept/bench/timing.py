@@ -32,9 +32,9 @@ def time_once(work: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def measure(work: Callable[[], Any], repeats: int = 3, *, first: float | None = None) -> Timing:
-    """Time `work` `repeats` times; short work more often, and long work twice. `first` is a warm-up made."""
-    timing = Timing(time_once(work) if first is None else first, [time_once(work)])
+def measure(work: Callable[[], Any], repeats: int = 3, *, begun: Timing | None = None) -> Timing:
+    """Time `work` `repeats` times; short work more often, and long work twice. It adds to `begun`."""
+    timing = begun or Timing(time_once(work), [time_once(work)])
     while len(timing.seconds) < (min(repeats, 2) if timing.median > _LONG_SECONDS else repeats):
         timing.seconds.append(time_once(work))
     while repeats > 1 and sum(timing.seconds) < _ENOUGH_SECONDS and len(timing.seconds) < _MOST_REPEATS:
