@@ -50,3 +50,8 @@ def predict_in_batches(batches: list[np.ndarray], predict: Callable[[np.ndarray]
 def training_batches(case: Case) -> list[np.ndarray]:
     """The shuffled batches that jaxdecept trained on."""
     return [rows[rows >= 0] for rows in case.arrays["batches"]]
+
+
+def grouped_batches(case: Case) -> list[np.ndarray]:
+    """The same rows in batches of the same size, each of neighbours in length."""
+    return by_length(case.arrays["lengths"], case.facts["config"]["train"]["batch_size"])

@@ -1,27 +1,15 @@
 """The hardware, its matrix-product rate and the packages' versions, as JSON on standard output."""
 
 import json
-import platform
-import re
-from importlib import metadata
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
-import joblib
 
 from jaxdecept import devices
+from jaxdecept.bench import machine
 from jaxdecept.bench.timing import measure
 
-_PACKAGES = (
-    "jaxdecept jax flax torch transformers onnxruntime onnxruntime-gpu opensmile python_speech_features"
-)
-
-
-def _processor() -> str:
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return found[1] if found else platform.processor()
+_PEERS = "torch transformers onnxruntime onnxruntime-gpu opensmile python_speech_features optuna"
 
 
 def _matrix_product_rate() -> float:
@@ -32,15 +20,4 @@ def _matrix_product_rate() -> float:
 
 
 if __name__ == "__main__":
-    facts = {
-        "processor": _processor(),
-        "cores": joblib.cpu_count(),
-        "devices": devices.describe(),
-        "accelerator": devices.on_accelerator(),
-        "precision": jnp.dtype(devices.compute_dtype("auto")).name,
-        "flops_per_second": _matrix_product_rate(),
-        "versions": {
-            name: d.version for name in _PACKAGES.split() for d in metadata.distributions(name=name)
-        },
-    }
-    print(json.dumps(facts))
+    print(json.dumps(machine.describe(_PEERS.split()) | {"flops_per_second": _matrix_product_rate()}))

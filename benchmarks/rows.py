@@ -61,8 +61,8 @@ def _predicting_peers(kind: str) -> tuple[Side, ...]:
 
 
 def _training_peers(kind: str) -> tuple[Side, ...]:
-    """Only BERT's peers regroup the shuffled batches, so only there is the untuned way another one."""
-    return tuple(side for side in _PEERS[kind] if side != UNTUNED or kind == "bert")
+    """On short texts, the eager side tries the usual shuffled batches itself."""
+    return tuple(side for side in _PEERS[kind] if side != UNTUNED or kind in ("bert", "blstm-mfcc"))
 
 
 ROWS = (
@@ -72,7 +72,11 @@ ROWS = (
     Row("is13-long", "IS13, 28 s clips", (SMILE,)),
     Row("egemapsv02", "eGeMAPS, CXD-shaped", (SMILE,)),
     Row("egemapsv02-long", "eGeMAPS, 28 s clips", (SMILE,)),
-    Row("mfcc", "MFCC, CXD-shaped", (Side("python_speech_features", "audio.mfcc_alone"),)),
+    Row(
+        "mfcc",
+        "MFCC, CXD-shaped",
+        (Side(EAGER.title, "torch_mfcc.batched"), Side("python_speech_features", "audio.mfcc_alone")),
+    ),
     Row("wav-hybrid", "WAV to hybrid, CXD-shaped", (SMILE_TORCH,)),
     Row("wav-hybrid-10x", "WAV to hybrid, ten times the corpus", ()),
     Row("wav-hybrid-long", "WAV to hybrid, 28 s clips", (SMILE_TORCH,)),

@@ -12,16 +12,12 @@ from typing import Any
 import numpy as np
 
 from benchmarks.case import Case, Way
+from jaxdecept.bench.closeness import TOLERANCES, as_matrix, share_close
 from jaxdecept.bench.timing import Timing, measure, time_once
 
 _MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # in the units of ru_maxrss
-_TOLERANCES = {"float32": 0.02, "bfloat16": 0.25}  # in deviations of jaxdecept's outputs across rows
 _LEAST_AGREEMENT = 0.9  # openSMILE and JAX may name different frames where a contour ties
 _CONTENDING = 0.7  # of the fastest peer's rate; a slower peer sets no ratio, so one timed call is enough
-
-
-def _as_matrix(outputs: Any) -> np.ndarray:
-    return np.vstack(outputs) if isinstance(outputs, list) else np.reshape(outputs, (len(outputs), -1))
 
 
 def _agreement(case: Case, outputs: Any, precision: str) -> float | None:
@@ -30,10 +26,8 @@ def _agreement(case: Case, outputs: Any, precision: str) -> float | None:
     if outputs is None:
         return None
     if not path.exists():
-        np.save(path, _as_matrix(outputs))
-    ours = np.load(path)
-    deviation = ours.std(0) if len(ours) > 1 else np.abs(ours - 0.5)
-    return float(np.mean(np.abs(_as_matrix(outputs) - ours) <= _TOLERANCES[precision] * deviation + 1e-6))
+        np.save(path, as_matrix(outputs))
+    return share_close(as_matrix(outputs), np.load(path), TOLERANCES[precision])
 
 
 def run_side(

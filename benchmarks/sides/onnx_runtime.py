@@ -47,7 +47,7 @@ def _exported(case: Case) -> Path:
 
 
 def _ways(case: Case, path: Path) -> dict[str, Way]:
-    providers = ["CUDAExecutionProvider"] * _GPU + ["CPUExecutionProvider"]
+    providers = ["CUDAExecutionProvider", "CPUExecutionProvider"] if _GPU else ["CPUExecutionProvider"]
     session = onnxruntime.InferenceSession(path, providers=providers)
     main_head = [session.get_outputs()[0].name]
 

@@ -48,7 +48,7 @@ def untuned(case: Case) -> dict[str, Way]:
     if model.lstm and case.kind in ("bert", "blstm-mfcc"):
         model.lstm.layout = "flipped"
     if case.is_training:
-        return {"": _training(case, model, case.sequences)}
+        return {"": _training(case, model, case.sequences, batching.training_batches(case))}
     batches = batching.in_order(
         np.arange(len(case.arrays["labels"])), case.facts["config"]["train"]["batch_size"]
     )
@@ -58,11 +58,21 @@ def untuned(case: Case) -> dict[str, Way]:
 def _tuned(case: Case, model: Classifier) -> dict[str, Way]:
     if not case.is_training:
         return sorted_ways(case, model, lambda: (case.arrays.get("acoustic"), case.sequences))
+    shuffled = batching.training_batches(case)
     if case.kind == "bert":
-        return {"length-grouped": _training(case, model, _perfectly_grouped(case))}
+        return {"length-grouped": _training(case, model, _perfectly_grouped(case), shuffled)}
+    if case.kind == "dnn":
+        return {"": _training(case, model, None, shuffled)}
+    grouped = batching.grouped_batches(case)
+    ways = {}
+    if case.kind == "blstm-mfcc":
+        ways["length-grouped, padded"] = _training(case, model, case.sequences, grouped, "flipped")
+    else:
+        ways["shuffled, packed"] = _training(case, model, case.sequences, shuffled, "packed")
     # On a CPU, packed sequences as long as MFCC's train about ten times slower than padded ones.
-    layouts = ["flipped"] + ["packed"] * GPU if case.kind == "blstm-mfcc" else ["packed"]
-    return {layout: _training(case, model, case.sequences, layout) for layout in layouts}
+    if GPU or case.kind != "blstm-mfcc":
+        ways["length-grouped, packed"] = _training(case, model, case.sequences, grouped, "packed")
+    return ways
 
 
 def _perfectly_grouped(case: Case) -> list[np.ndarray]:
@@ -100,39 +110,46 @@ def predict_sorted(
     return predict(model, (acoustic if heard is None else None, sequences), batches, heard)
 
 
-def _logits(
-    model: Classifier, features: Features, rows: np.ndarray, heard: torch.Tensor | None = None
-) -> list[torch.Tensor]:
-    inputs = batching.padded(*features, rows)
-    tensors = {
-        k: torch.from_numpy(x).to("cpu" if k == "lengths" else DEVICE, non_blocking=True)
-        for k, x in inputs.items()
+def _on_device(features: Features, rows: np.ndarray) -> dict[str, torch.Tensor]:
+    """A padded batch. Its lengths stay on the host, where packing needs them."""
+    return {
+        name: torch.from_numpy(x).to("cpu" if name == "lengths" else DEVICE, non_blocking=True)
+        for name, x in batching.padded(*features, rows).items()
     }
+
+
+def _logits(
+    model: Classifier, batch: dict[str, torch.Tensor], heard: torch.Tensor | None = None
+) -> list[torch.Tensor]:
     if GPU:
         torch.compiler.cudagraph_mark_step_begin()
     with precision():
-        return [logits.float() for logits in model(**tensors, heard=None if heard is None else heard[rows])]
+        return [logits.float() for logits in model(**batch, heard=heard)]
 
 
 def predict(
     model: Classifier, features: Features, batches: list[np.ndarray], heard: torch.Tensor | None = None
 ) -> np.ndarray:
+    outputs = []
     with torch.inference_mode(), precision():  # entered once, it casts each weight once
-        outputs = (
-            torch.cat([_logits(model, features, rows, heard)[0].softmax(-1)[:, 1] for rows in batches])
-            .cpu()
-            .numpy()
-        )
-    return outputs[np.argsort(np.concatenate(batches))]
+        for rows in batches:
+            logits = _logits(model, _on_device(features, rows), None if heard is None else heard[rows])
+            outputs.append(logits[0].softmax(-1)[:, 1])
+    return torch.cat(outputs).cpu().numpy()[np.argsort(np.concatenate(batches))]
 
 
-def _training(case: Case, model: Classifier, sequences: Sequence[np.ndarray] | None, layout: str = "") -> Way:
-    settings, acoustic, batches = (
-        case.facts["config"]["train"],
-        case.arrays.get("acoustic"),
-        batching.training_batches(case),
-    )
+def _training(
+    case: Case,
+    model: Classifier,
+    sequences: Sequence[np.ndarray] | None,
+    batches: list[np.ndarray],
+    layout: str = "",
+) -> Way:
+    """An epoch, on batches that are padded and put on the device before the timing."""
+    settings = case.facts["config"]["train"]
+    acoustic = case.arrays.get("acoustic")
     labels = torch.from_numpy(case.arrays["labels"]).to(DEVICE)
+    staged = [(_on_device((acoustic, sequences), rows), labels[rows]) for rows in batches]
     kind: Any = torch.optim.SGD if settings["optimizer"] == "sgd" else torch.optim.AdamW
     rate = settings["encoder_learning_rate" if case.kind == "bert" else "learning_rate"]
     decay = settings["weight_decay"] + 2 * settings["l2"] / len(labels)
@@ -143,12 +160,9 @@ def _training(case: Case, model: Classifier, sequences: Sequence[np.ndarray] | N
         model.train()
         if model.lstm and layout:
             model.lstm.layout = layout
-        for rows in batches:
+        for batch, truth in staged:
             optimizer.zero_grad()
-            losses = [
-                torch.nn.functional.cross_entropy(x, labels[rows])
-                for x in _logits(model, (acoustic, sequences), rows)
-            ]
+            losses = [torch.nn.functional.cross_entropy(x, truth) for x in _logits(model, batch)]
             loss: Any = sum(share * part for share, part in zip(shares, losses, strict=True))
             loss.backward()
             if settings["clip_norm"]:

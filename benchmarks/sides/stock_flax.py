@@ -1,5 +1,6 @@
 """The DNN, the BLSTMs and the hybrid from Flax's own layers, on batches padded to a few lengths."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -8,12 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from flax.traverse_util import unflatten_dict
 
 from benchmarks import batching
 from benchmarks.case import Case, Way
 from jaxdecept.devices import compute_dtype, on_accelerator
-from jaxdecept.engine.packing import round_up
-from jaxdecept.engine.weights import nested
 
 
 class Stock(nn.Module):
@@ -59,7 +59,7 @@ def _variables(weights: dict[str, np.ndarray]) -> dict[str, Any]:
             renamed[
                 path.replace("mlp/", "").replace("variance", "var").replace("/embedding", "/embed/embedding")
             ] = x
-    return jax.device_put(nested(renamed))
+    return jax.device_put(unflatten_dict(renamed, sep="/"))
 
 
 def stock(case: Case) -> dict[str, Way]:
@@ -68,7 +68,8 @@ def stock(case: Case) -> dict[str, Way]:
     forward = jax.jit(lambda variables, inputs: jax.nn.softmax(model.apply(variables, inputs)[0])[:, 1])  # type: ignore[index]
 
     def inputs(rows: np.ndarray, per_doubling: int) -> batching.Inputs:
-        steps = round_up(lengths[rows].max(), per_doubling=per_doubling)
+        rung = math.ceil(per_doubling * math.log2(max(lengths[rows].max(), 1)))  # few shapes to compile
+        steps = math.floor(2 ** (rung / per_doubling))
         return batching.padded(case.arrays.get("acoustic"), case.sequences, rows, steps)
 
     def predict(size: int) -> np.ndarray:
@@ -113,10 +114,13 @@ def stock(case: Case) -> dict[str, Way]:
 
     state = _variables(weights), optimizer.init(variables["params"]), jax.random.key(0)
 
+    batches = batching.training_batches(case) if case.kind == "dnn" else batching.grouped_batches(case)
+    staged = jax.device_put([(inputs(rows, 2), labels[rows]) for rows in batches])
+
     def epoch() -> None:
         nonlocal state
-        for rows in batching.training_batches(case):
-            state = step(state, inputs(rows, 2), labels[rows])
+        for batch, truth in staged:
+            state = step(state, batch, truth)
         jax.block_until_ready(state)
 
     return {"": Way(epoch, partial(predict, len(labels)))}
