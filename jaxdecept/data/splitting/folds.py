@@ -1,6 +1,5 @@
 """The folds of a cross-validation, each as a split."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -8,8 +7,9 @@ import msgspec
 import numpy as np
 
 from jaxdecept.data.corpus import Corpus
-from jaxdecept.data.splitting import groups
-from jaxdecept.data.splitting.splits import Split, SplitSettings, overlaps, split_corpus
+from jaxdecept.data.splitting import dealing
+from jaxdecept.data.splitting.groups import Ties
+from jaxdecept.data.splitting.splits import Split, SplitSettings, grouping_notes, overlaps, require_splittable, split_around
 from jaxdecept.errors import DataError
 from jaxdecept.settings import PositiveCount
 
@@ -23,47 +23,48 @@ class CrossvalSettings:
 
 
 def assign_folds(
-    corpus: Corpus, how: int | str, split: SplitSettings, seed: int
+    corpus: Corpus, how: int | str, split: SplitSettings, seed: int, ties: Ties | None = None
 ) -> tuple[list[str], list[str]]:
-    """Each row's fold, and notes for a reader of the scores."""
-    if how == "auto":
-        how = "official" if corpus.folds and split.by == "speaker" else _USUAL_FOLDS
-    if isinstance(how, int):
-        folds = _dealt(corpus, how, by_speaker=split.by == "speaker", seed=seed)
-    else:
-        column, values = ("fold", corpus.folds) if how == "official" else ("speaker", corpus.speakers)
-        if not values or "" in values or len(set(values)) < 2:
-            raise DataError(
-                f"{corpus.source}: {how} folds need a {column} in every row, and two or more of them. "
-                f"Pass --column {column}=NAME, or a number to --folds."
-            )
-        folds = list(values)
-    notes = [] if corpus.speakers else ["There is no speaker column, so speakers may be in several folds."]
-    return folds, notes + overlaps(dataclasses.replace(corpus, texts=None), folds, "fold")
-
-
-def split_fold(corpus: Corpus, folds: list[str], fold: str, settings: SplitSettings, seed: int) -> Split:
-    """Test on all of one fold. The other rows, less any copies of its long texts, train and validate."""
-    in_test = np.array(folds) == fold
-    texts = groups.text_keys(corpus.texts or [""] * len(corpus))
-    tested = {text for text, held in zip(texts, in_test, strict=True) if text and held}
-    rest = np.flatnonzero(~in_test & [text not in tested for text in texts])
-    others = dataclasses.replace(corpus.take(rest), splits=None, folds=None)
-    if settings.train_on_validation:
-        settings = dataclasses.replace(settings, validation=0)
-    inner = split_corpus(others, settings, seed, with_test=False)
-    return Split(rest[inner.train], rest[inner.validation], np.flatnonzero(in_test), inner.notes)
-
-
-def _dealt(corpus: Corpus, count: int, *, by_speaker: bool, seed: int) -> list[str]:
-    speakers = corpus.speakers if by_speaker else None
-    group = groups.join_rows(len(corpus), groups.text_keys(corpus.texts or ()), speakers or ())
-    counts = groups.class_counts(group, np.asarray(corpus.labels))
-    if (fewest := np.count_nonzero(counts, axis=0).min()) < count:
-        unit = "speakers" if speakers else "rows"
+    """Each row's fold, and notes for a reader of the scores. `how` is `crossval.folds`."""
+    require_splittable(corpus)
+    if count := dealt_count(corpus, how, split):
+        ties = ties or Ties(corpus)
+        if split.by == "speaker":
+            ties.refuse_unknown_speakers()
+        folds, unit = deal_folds(ties, np.arange(len(corpus)), count, split.by, seed)
+        return [str(1 + fold) for fold in folds], grouping_notes(corpus, split, unit)
+    column = "speaker" if how == "leave-one-speaker-out" else "fold"
+    values = corpus.speakers if column == "speaker" else corpus.folds
+    if not values or "" in values or len(set(values)) < 2:
         raise DataError(
-            f"{corpus.source}: {count} folds need {count} separate {unit} of each class, and one class has "
-            f"{fewest}. Lower --folds, or add {unit}."
+            f"{corpus.source}: {how} folds need a {column} in every row, and two or more of them. "
+            f"Pass --column {column}=NAME, or a number to --folds."
         )
-    dealt = groups.deal(counts, np.full(count, 1 / count), np.random.default_rng(seed))
-    return [str(1 + fold) for fold in dealt[group]]
+    notes = [] if corpus.speakers else ["There is no speaker column, so speakers may be in several folds."]
+    return list(values), notes + overlaps(corpus, values, column)
+
+
+def dealt_count(corpus: Corpus, how: int | str, split: SplitSettings) -> int | None:
+    """How many folds are dealt from the seed; None if a column gives them."""
+    if how == "auto" and not (corpus.folds and split.by == "speaker"):
+        return _USUAL_FOLDS
+    return how if isinstance(how, int) else None
+
+
+def split_fold(
+    corpus: Corpus, folds: list[str], fold: str, settings: SplitSettings, seed: int, ties: Ties | None = None
+) -> Split:
+    """Test on all of one fold. The other rows, less any copies of its rows, train and validate."""
+    return split_around(ties or Ties(corpus), np.array(folds) == fold, settings, seed)
+
+
+def deal_folds(ties: Ties, rows: np.ndarray, count: int, by: str, seed: int) -> tuple[np.ndarray, str]:
+    """A fold from 0 for each of these rows, and what was dealt whole."""
+    group, unit = ties.groups(rows, by, parts=count, smallest_share=1 / count)
+    counts = dealing.class_counts(group, np.asarray(ties.corpus.labels)[rows])
+    if (fewest := np.count_nonzero(counts, axis=0).min()) < count:
+        raise DataError(
+            f"{ties.corpus.source}: {count} folds need {count} separate {unit} of each class, and one class "
+            f"has {fewest} (copies count as one). Lower --folds, or add {unit}."
+        )
+    return dealing.deal(counts, np.full(count, 1 / count), np.random.default_rng(seed))[group], unit

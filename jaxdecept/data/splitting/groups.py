@@ -1,109 +1,209 @@
-"""Rows that must stay together, and how to deal them into parts of given shares."""
+"""What must stay together in a split: speakers, recordings, stretches of one recording, and copies."""
 
-import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-BINDING_WORDS = 20  # Shorter texts ("no", "yeah") recur by chance, and would join every speaker.
+from jaxdecept.data.splitting import dealing, text_copies
+from jaxdecept.data.splitting.copies import Signatures
+from jaxdecept.errors import DataError
 
-_STARTS = 32
-_CANDIDATES = 128
-_NEAR_ENOUGH = 1e-5
-_EMPTY_COST = 1e12
+if TYPE_CHECKING:
+    from jaxdecept.data.corpus import Corpus
+
+RULES = 2  # Stored with runs and searches. Count up when the same data would be split in another way.
+BINDING_WORDS = text_copies.LONG_WORDS
+
+# The shares of the rows that speakers may hold once a recording, or a copy, has joined them.
+_LARGEST_BY_RECORDING = 0.5
+_LARGEST_BY_COPY = 0.2
+_IDENTIFYING_FEATURES = 20  # rows of fewer features may be equal by chance
+_MANY_SETS = 8
+_SURELY = 4  # standard deviations above chance
+_NOTABLY = 0.1  # the share of the labels' variance that a column explains
+
+
+class Groups(NamedTuple):
+    numbers: np.ndarray  # a group for each row, from 0 without gaps
+    unit: str  # what a group is, in the plural
 
 
 def bare(text: str) -> str:
-    """What is left when case, spacing and punctuation are taken away: copies of a text differ in those."""
+    """What is left when case, spacing and punctuation are taken away. `rows.json` holds its fingerprint."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold()) or text
 
 
 def text_keys(texts: Sequence[str]) -> list[str]:
-    """Equal for copies of a long text; empty for short texts."""
-    return [bare(text) if len(text.split()) >= BINDING_WORDS else "" for text in texts]
+    """Equal for exact and near copies of a long text; empty for short texts."""
+    return _keys(text_copies.families(text_copies.sketch_texts(texts)))
 
 
-def join_rows(count: int, *keys: Sequence[str]) -> np.ndarray:
-    """A group number for each row. Rows that share a non-empty value in any of `keys` share a group."""
-    parents = list(range(count))
-
-    def root(row: int) -> int:
-        while parents[row] != row:
-            parents[row] = parents[parents[row]]
-            row = parents[row]
-        return row
-
-    for column in keys:
-        firsts: dict[str, int] = {}
-        for row, key in enumerate(column):
-            if key:
-                parents[root(row)] = root(firsts.setdefault(key, row))
-    return np.unique([root(row) for row in range(count)], return_inverse=True)[1]
-
-
-def class_counts(group: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """[groups, 2] rows per class."""
-    counts = np.zeros((group.max(initial=0) + 1, 2), int)
-    np.add.at(counts, (group, labels), 1)
-    return counts
+def kept_apart(corpus: "Corpus", by: str = "speaker") -> list[str]:
+    """Short phrases for what a split with this `split.by` keeps on one side. No file is read."""
+    phrases = []
+    if corpus.splits:
+        phrases.append("the parts of the split column")
+    elif by == "speaker":
+        if corpus.folds:
+            phrases.append("the folds of the fold column")
+        if speakers := set(corpus.speakers or ()) - {""}:
+            phrases.append(f"{len(speakers):,} speakers")
+        recordings = {clip.path for clip in corpus.clips or ()}
+        if len(recordings) == 1 and not speakers:
+            phrases.append("stretches of the one recording")
+        elif 1 < len(recordings) < len(corpus):
+            phrases.append(f"{len(recordings):,} recordings")
+    if corpus.clips:
+        phrases.append("copies of sounds")
+    if corpus.texts:
+        phrases.append("exact and near copies of texts")
+    return phrases
 
 
-def deal(counts: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A part for each group, such that each part holds nearly its share of each class.
+class Ties:
+    """What ties the rows of a corpus to each other. Make it once for all the splits of a job.
 
-    `counts` is [groups, 2] rows per class. Every part gets both classes whenever that is possible.
+    Without `listen`, no audio is read, and recordings are known by their paths.
     """
-    sizes = counts / counts.sum(0)
-    best_cost, best = np.inf, np.zeros(len(counts), int)
-    for _ in range(_STARTS if len(counts) < _CANDIDATES else 1):
-        parts = _deal_at_random(sizes, shares, rng)
-        cost = _improve(parts, counts, shares, rng)
-        if cost < best_cost - 1e-12:
-            best_cost, best = cost, parts
-        if best_cost < _NEAR_ENOUGH:
-            break
-    return best
+
+    def __init__(self, corpus: "Corpus", *, listen: bool = True) -> None:
+        self.corpus = corpus
+        self._listen = listen and not corpus.features
+
+    @cached_property
+    def signatures(self) -> Signatures:
+        corpus = self.corpus
+        sounds = recordings = [""] * len(corpus)
+        if corpus.clips:
+            recordings = [str(clip.path) for clip in corpus.clips]
+        if corpus.clips and self._listen:
+            from jaxdecept.data.sounds import recording_keys, sound_signatures
+
+            with suppress(DataError):  # whoever needs the samples names the bad files, with their rows
+                sounds = sound_signatures(corpus.clips)
+                recordings = recording_keys(corpus.clips)
+        return Signatures(text_copies.sketch_texts(corpus.texts or [""] * len(corpus)), sounds, recordings)
+
+    def copies_of(self, held_out: np.ndarray) -> np.ndarray:
+        """[N] which other rows a model may not learn from, given the mask of the rows held out."""
+        return self.signatures.copies_of(held_out)
+
+    def groups(self, rows: np.ndarray, by: str, *, parts: int, smallest_share: float) -> Groups:
+        """Groups of these rows, to be dealt whole into so many parts.
+
+        Shared recordings and copies join speakers only while that leaves the groups small.
+        Otherwise speakers stay separate, and `copies_of` tells which training rows to leave out.
+        """
+        copies = [_pick(keys, rows) for keys in self._copy_keys]
+        if by == "random":
+            return Groups(dealing.join_rows(len(rows), *copies), "rows")
+        speakers = _pick(self.corpus.speakers or [""] * len(self.corpus), rows)
+        recordings = _pick(self.signatures.recordings, rows)
+        if any(speakers):
+            unit = "speakers"
+            nameless = ["" if speaker else key for speaker, key in zip(speakers, recordings, strict=True)]
+            needed = [speakers, nameless]
+        elif len(set(self.signatures.recordings)) == 1 and self.corpus.clips:
+            return Groups(self._stretches(rows, parts, round(1 / smallest_share)), "stretches of time")
+        elif self.corpus.clips and len({self.corpus.clips[row].path for row in rows}) < len(rows):
+            unit = "recordings"
+            needed = [recordings]
+        else:
+            return Groups(dealing.join_rows(len(rows), recordings, *copies), "rows")
+
+        group = dealing.join_rows(len(rows), *needed)
+        for wanted, largest_share in ([recordings], _LARGEST_BY_RECORDING), (copies, _LARGEST_BY_COPY):
+            if any(map(_has_repeats, wanted)):
+                joined = dealing.join_rows(len(rows), *wanted, *needed)
+                largest = max(largest_share * len(rows), np.bincount(group).max())
+                if np.bincount(joined).max() <= largest and self._can_deal(joined, rows, parts):
+                    needed = [*wanted, *needed]
+                    group = joined
+        return Groups(group, unit)
+
+    def refuse_unknown_speakers(self) -> None:
+        """Refuse a corpus without speakers if it seems to have them elsewhere."""
+        corpus = self.corpus
+        if corpus.speakers and not any(corpus.speakers):
+            raise DataError(
+                f"{corpus.source} has recurring speakers but names none, so a split would leak them. "
+                "Give --speakers a table of id and speaker, or set split.by=random for a score that may "
+                "reflect who is speaking."
+            )
+        if corpus.speakers or not corpus.metadata:
+            return
+        recordings = self.signatures.recordings if len(set(self.signatures.recordings)) > 1 else ()
+        group = dealing.join_rows(len(corpus), recordings, *self._copy_keys)
+        labels = np.asarray(corpus.labels)
+        strengths = {name: _grouping(cells, labels, group) for name, cells in corpus.metadata.items()}
+        name = max(strengths, key=strengths.__getitem__)
+        if strengths[name] > _NOTABLY:
+            raise DataError(
+                f"{corpus.source} has no speaker column, but '{name}' groups its rows into "
+                f"{len(set(corpus.metadata[name]))} sets that tell the label, so a model could score by "
+                f'recognising them. Pass --column speaker="{name}" to keep each set on one side, or '
+                "--set split.by=random if new rows will come from the same sets."
+            )
+
+    @cached_property
+    def _copy_keys(self) -> list[Sequence[str]]:
+        """Columns whose equal, non-empty values mark whole copies."""
+        corpus = self.corpus
+        keys = [_keys(self.signatures.families), self.signatures.sounds]
+        if corpus.features and len(corpus.features.names) >= _IDENTIFYING_FEATURES:
+            keys.append([key or "" for key in corpus.fingerprints("audio")])
+        return [column for column in keys if any(column)]
+
+    def _can_deal(self, group: np.ndarray, rows: np.ndarray, parts: int) -> bool:
+        counts = dealing.class_counts(group, np.asarray(self.corpus.labels)[rows])
+        return bool(np.count_nonzero(counts, axis=0).min() >= parts)
+
+    def _stretches(self, rows: np.ndarray, parts: int, count: int) -> np.ndarray:
+        """At least `count` runs of neighbouring segments, and more if each part needs that for both classes."""
+        clips = self.corpus.clips or ()
+        ranks = np.argsort(np.argsort([clips[row].start or 0 for row in rows], stable=True))
+        while count < len(rows) and not self._can_deal(ranks * count // len(rows), rows, parts):
+            count *= 2
+        return ranks * min(count, len(rows)) // len(rows)
 
 
-def _deal_at_random(sizes: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    parts = np.empty(len(sizes), int)
-    leaning = sizes.argmax(1)
-    for label in np.unique(leaning):
-        order = rng.permutation(np.flatnonzero(leaning == label))
-        size = sizes[order].sum(1)
-        position = (size.cumsum() - size * rng.random(len(size))) / size.sum()
-        parts[order] = np.searchsorted(shares.cumsum()[:-1], position)
-    return parts
+def _keys(families: np.ndarray) -> list[str]:
+    return ["" if family < 0 else str(family) for family in families.tolist()]
 
 
-def _improve(parts: np.ndarray, counts: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> float:
-    """Move and swap groups in place while that helps, and return the cost that is left."""
-    totals = counts.sum(0)
-    kinds = np.unique(counts[:, 0] * (totals[1] + 1) + counts[:, 1], return_inverse=True)[1]
-    with_nothing = np.vstack([counts, [0, 0]])  # A move is a swap with group -1, which is empty.
+def _pick(column: Sequence[str], rows: np.ndarray) -> list[str]:
+    return [column[row] for row in rows.tolist()]
 
-    def cost(held: np.ndarray, part: int) -> np.ndarray:
-        return ((held / totals - shares[part]) ** 2 / shares[part] + _EMPTY_COST * (held == 0)).sum(-1)
 
-    def candidates(part: int) -> np.ndarray:
-        members = rng.permutation(np.flatnonzero(parts == part))
-        unlike = members[np.sort(np.unique(kinds[members], return_index=True)[1])]
-        return np.append(unlike[:_CANDIDATES], -1)
+def _has_repeats(keys: Sequence[str]) -> bool:
+    known = [key for key in keys if key]
+    return len(set(known)) < len(known)
 
-    improved = True
-    while improved:
-        improved = False
-        for one, other in itertools.combinations(range(len(shares)), 2):
-            here, there = counts[parts == one].sum(0), counts[parts == other].sum(0)
-            leaving, coming = candidates(one), candidates(other)
-            change = with_nothing[coming] - with_nothing[leaving][:, None]  # [leaving, coming, 2]
-            costs = cost(here + change, one) + cost(there - change, other)
-            out, back = np.unravel_index(costs.argmin(), costs.shape)
-            if costs[out, back] < costs[-1, -1] - 1e-12:
-                improved = True
-                for group, part in ((leaving[out], other), (coming[back], one)):
-                    if group >= 0:
-                        parts[group] = part
-    return float(sum(cost(counts[parts == part].sum(0), part) for part in range(len(shares))))
+
+def _grouping(cells: Sequence[str], labels: np.ndarray, group: np.ndarray) -> float:
+    """The share of the labels' variance that a column's many sets explain, or 0 if chance could do that.
+
+    Rows of one `group` stay together anyway, so they count once.
+    """
+    rows = np.unique(group, return_index=True)[1]
+    rows = rows[[bool(cells[row]) for row in rows]]
+    values = [cells[row].casefold() for row in rows]
+    if len(set(values)) < _MANY_SETS or any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", x) for x in set(values)):
+        return 0  # a few categories, or a measure
+    sets = np.unique(np.array(values, object), return_inverse=True)[1]
+    counts = dealing.class_counts(sets, labels[rows])
+    counts = counts[counts.sum(1) > 1]
+    sizes = counts.sum(1)
+    if len(counts) < _MANY_SETS // 2 or 4 * sizes.sum() < len(rows) or labels[rows].var() == 0:
+        return 0
+    expected = sizes * labels[rows].mean()
+    chi_square = np.sum((counts[:, 1] - expected) ** 2 / (sizes * labels[rows].var()))
+    excess = chi_square - len(sizes)
+    if excess < _SURELY * np.sqrt(2 * np.sum(1 - 1 / sizes)):
+        return 0
+    return float(excess / (sizes.sum() - len(sizes)))

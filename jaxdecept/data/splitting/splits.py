@@ -1,5 +1,6 @@
-"""Training, validation and test parts that share neither speakers nor long texts."""
+"""Training, validation and test parts that share no speaker, recording or copy."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ from typing import Literal
 import numpy as np
 
 from jaxdecept.data.corpus import PARTS, Corpus
-from jaxdecept.data.splitting import groups
+from jaxdecept.data.splitting import dealing
+from jaxdecept.data.splitting.groups import Ties
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.settings import Rate
 
@@ -45,6 +47,12 @@ class Split:
     test: np.ndarray
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def from_names(cls, names: Sequence[str], notes: Sequence[str] = ()) -> "Split":
+        """From the part of each row, as `names` gives it."""
+        train, validation, test = (np.flatnonzero(np.array(names) == part) for part in PARTS)
+        return cls(train, validation, test, tuple(notes))
+
     def names(self, count: int) -> list[str]:
         """The part of each of `count` rows."""
         names = np.full(count, "unused", object)
@@ -53,41 +61,92 @@ class Split:
         return names.tolist()
 
 
-def split_corpus(corpus: Corpus, settings: SplitSettings, seed: int, *, with_test: bool = True) -> Split:
-    """Divide a labelled corpus so that every part holds both classes, or refuse."""
-    corpus.require("label", purpose="training")
-    labels = np.asarray(corpus.labels)
-    _require_both_classes(corpus, labels, "the data")
-    corpus.refuse_label_among_features()
-    if settings.by == "speaker" and corpus.speakers and not any(corpus.speakers) and not corpus.splits:
-        raise DataError(
-            f"{corpus.source} has recurring speakers but names none, so a split would leak them. "
-            "Give --speakers a table of id and speaker, or set split.by=random for a score that may "
-            "reflect who is speaking."
-        )
-    rng = np.random.default_rng(seed)
-    notes: list[str] = []
-    texts = groups.text_keys(corpus.texts or ())
-    parts = _given_parts(corpus, texts, settings, notes)
-    for part in np.unique(np.append(parts[parts != _LEFT_OUT], _TRAIN)):
-        _require_both_classes(corpus, labels[parts == part], f"the given {PARTS[part]} part")
+def split_corpus(
+    corpus: Corpus, settings: SplitSettings, seed: int, *, with_test: bool = True, ties: Ties | None = None
+) -> Split:
+    """Divide a labelled corpus so that every part holds both classes.
 
+    Args:
+        corpus: Its split or fold column, if it has one, settles the test part.
+        settings: The shares of the parts, and what is kept apart.
+        seed: The same seed gives the same split.
+        with_test: False carves no test part.
+        ties: Those of this corpus, if they have been worked out before.
+
+    Raises:
+        DataError: The data has too few speakers, recordings or rows, or seems to hide its speakers.
+    """
+    ties = ties or Ties(corpus)
+    require_splittable(corpus)
+    if settings.by == "speaker" and not corpus.splits and not corpus.folds:
+        ties.refuse_unknown_speakers()
+    notes: list[str] = []
+    parts = _given_parts(corpus, settings, notes)
+    for part in np.unique(np.append(parts, _TRAIN)):
+        _require_both_classes(corpus, np.asarray(corpus.labels)[parts == part], f"the given {PARTS[part]} part")
+    return _completed(ties, parts, settings, seed, notes, with_test=with_test)
+
+
+def split_around(ties: Ties, in_test: np.ndarray, settings: SplitSettings, seed: int) -> Split:
+    """Test on all the rows of a mask, such as a fold. The others, less any copies, train and validate."""
+    if settings.train_on_validation:
+        settings = dataclasses.replace(settings, validation=0)
+    return _completed(ties, np.where(in_test, _TEST, _TRAIN), settings, seed, [], with_test=False, whole_test=True)
+
+
+def require_splittable(corpus: Corpus) -> None:
+    corpus.require("label", purpose="training")
+    _require_both_classes(corpus, np.asarray(corpus.labels), "the data")
+    corpus.refuse_label_among_features()
+
+
+def _completed(
+    ties: Ties,
+    parts: np.ndarray,
+    settings: SplitSettings,
+    seed: int,
+    notes: list[str],
+    *,
+    with_test: bool,
+    whole_test: bool = False,
+) -> Split:
+    """Carve the parts that are missing from the training rows, and leave out copies and surplus rows."""
+    corpus = ties.corpus
+    labels = np.asarray(corpus.labels)
+    rng = np.random.default_rng(seed)
     shares = {_TRAIN: 1 - settings.validation - settings.test}
-    for part, share in ((_VALIDATION, settings.validation), (_TEST, settings.test * with_test)):
-        if share and part not in parts:
-            shares[part] = share
+    if settings.validation and _VALIDATION not in parts:
+        shares[_VALIDATION] = settings.validation
+    if with_test and _TEST not in parts:
+        shares[_TEST] = settings.test
+
+    copies = _leave_out_copies(ties, parts)
     if settings.undersample == "all":
-        _undersample(parts, parts != _LEFT_OUT, labels, rng, notes)
+        among = parts == _TRAIN if whole_test else parts != _LEFT_OUT
+        _undersample(parts, among, labels, rng, notes)
     if len(shares) > 1:
-        _carve(corpus, parts, shares, _keys(corpus, texts, settings, notes), rng, notes)
+        _carve(ties, parts, shares, settings, rng, notes)
+        copies += _leave_out_copies(ties, parts)
+    if copies:
+        notes.append(f"Copies of held-out rows were left out of training ({copies}).")
     if settings.undersample == "train":
         _undersample(parts, parts == _TRAIN, labels, rng, notes)
 
     train, validation, test = (np.flatnonzero(parts == part) for part in (_TRAIN, _VALIDATION, _TEST))
     for name, rows in zip(PARTS, (train, validation, test), strict=True):
-        if name == "train" or len(rows) or (name == "test" and with_test):
-            _require_both_classes(corpus, labels[rows], f"the {name} part, once under-sampled,")
+        if name == "train" or (name == "validation" and len(rows)) or (name == "test" and with_test):
+            holder = f"the {name} part, without copies of held-out rows and once under-sampled,"
+            _require_both_classes(corpus, labels[rows], holder)
     return Split(train, validation, test, tuple(notes))
+
+
+def _leave_out_copies(ties: Ties, parts: np.ndarray) -> int:
+    """Leave out, in place, the copies of test rows and then those of validation rows, and count them."""
+    before = np.count_nonzero(parts == _LEFT_OUT)
+    for part in _TEST, _VALIDATION:
+        if part in parts:
+            parts[ties.copies_of(parts == part) & (parts < part)] = _LEFT_OUT
+    return int(np.count_nonzero(parts == _LEFT_OUT) - before)
 
 
 def natural_order(names: Sequence[str]) -> list[str]:
@@ -96,7 +155,7 @@ def natural_order(names: Sequence[str]) -> list[str]:
 
 
 def overlaps(corpus: Corpus, parts: Sequence[str], column: str) -> list[str]:
-    """Sentences on the speakers and long texts that lie in more than one part."""
+    """Sentences on the speakers and recordings that a given column puts in more than one part."""
     notes = []
     if speakers := _shared(corpus.speakers or (), parts):
         names = ", ".join(speakers[:5]) + (", ..." if len(speakers) > 5 else "")
@@ -104,9 +163,24 @@ def overlaps(corpus: Corpus, parts: Sequence[str], column: str) -> list[str]:
             f"Speakers overlap across the {column} column ({len(speakers)}: {names}), "
             "so scores may reflect who is speaking."
         )
-    if texts := _shared(groups.text_keys(corpus.texts or ()), parts):
-        notes.append(f"Equal long texts overlap across the {column} column ({len(texts)}), inflating scores.")
+    paths = [str(clip.path) for clip in corpus.clips or ()]
+    if len(set(paths)) > 1 and (recordings := _shared(paths, parts)):
+        notes.append(
+            f"Recordings overlap across the {column} column ({len(recordings)}), "
+            "so scores may reflect which recording a row is from."
+        )
     return notes
+
+
+def grouping_notes(corpus: Corpus, settings: SplitSettings, unit: str) -> list[str]:
+    """What a reader should know of groups that are not whole speakers."""
+    if corpus.speakers is None:
+        return [f"There is no speaker column, so {unit} were split at random, whoever speaks in them."]
+    if settings.by == "random":
+        return ["Rows were split at random, so a speaker may be in both training and held-out parts."]
+    if unknown := corpus.speakers.count(""):
+        return [f"Rows that name no speaker were split at random ({unknown})."]
+    return []
 
 
 def _shared(keys: Sequence[str], parts: Sequence[str]) -> list[str]:
@@ -115,7 +189,7 @@ def _shared(keys: Sequence[str], parts: Sequence[str]) -> list[str]:
     return natural_order([key for key, part in pairs if key and part and first.setdefault(key, part) != part])
 
 
-def _given_parts(corpus: Corpus, texts: list[str], settings: SplitSettings, notes: list[str]) -> np.ndarray:
+def _given_parts(corpus: Corpus, settings: SplitSettings, notes: list[str]) -> np.ndarray:
     """Each row's part as far as the data settles it; all the other rows start in training."""
     if corpus.splits:
         notes += overlaps(corpus, corpus.splits, "split")
@@ -125,52 +199,37 @@ def _given_parts(corpus: Corpus, texts: list[str], settings: SplitSettings, note
     last = natural_order(corpus.folds)[-1]
     notes.append(f"The test part is the last fold, '{last}'.")
     parts = np.array([_TEST if fold == last else _TRAIN for fold in corpus.folds])
-    tested = {text for row, text in enumerate(texts) if text and parts[row] == _TEST}
-    if copies := [row for row, text in enumerate(texts) if text in tested and parts[row] == _TRAIN]:
-        parts[copies] = _LEFT_OUT
-        notes.append(f"Rows that repeat a long text of the test fold were left out ({len(copies)}).")
-    notes += overlaps(corpus, ["" if part == _LEFT_OUT else PARTS[part] for part in parts], "fold")
+    notes += overlaps(corpus, [PARTS[part] for part in parts], "fold")
     return parts
 
 
-def _keys(corpus: Corpus, texts: list[str], settings: SplitSettings, notes: list[str]) -> list[Sequence[str]]:
-    """The columns whose equal values bind rows together."""
-    if corpus.speakers is None:
-        notes.append("There is no speaker column, so rows were split at random.")
-    elif settings.by == "random":
-        notes.append("Rows were split at random, so a speaker may be in both training and held-out parts.")
-    else:
-        if unknown := corpus.speakers.count(""):
-            notes.append(f"Rows that name no speaker were split at random ({unknown}).")
-        return [texts, corpus.speakers]
-    return [texts]
-
-
 def _carve(
-    corpus: Corpus,
+    ties: Ties,
     parts: np.ndarray,
     shares: dict[int, float],
-    keys: list[Sequence[str]],
+    settings: SplitSettings,
     rng: np.random.Generator,
     notes: list[str],
 ) -> None:
     """Deal the training rows, in place, into the parts that `shares` names."""
+    corpus = ties.corpus
     rows = np.flatnonzero(parts == _TRAIN)
-    group = np.unique(groups.join_rows(len(corpus), *keys)[rows], return_inverse=True)[1]
-    counts = groups.class_counts(group, np.asarray(corpus.labels)[rows])
+    labels = np.asarray(corpus.labels)[rows]
+    _require_both_classes(corpus, labels, "the training part, without copies of held-out rows,")
+    wanted = np.array(list(shares.values())) / sum(shares.values())
+    group, unit = ties.groups(rows, settings.by, parts=len(shares), smallest_share=wanted.min())
+    notes += grouping_notes(corpus, settings, unit)
+    counts = dealing.class_counts(group, labels)
     for name, holders in zip(CLASSES, np.count_nonzero(counts, axis=0), strict=True):
         if holders < len(shares):
-            by_speaker = len(keys) > 1
-            unit = "speakers" if by_speaker else "rows"
-            mend = "set split.by=random to let speakers overlap" if by_speaker else "give a split column"
+            mend = "give a split column" if unit == "rows" else f"set split.by=random to let {unit} overlap"
             raise DataError(
                 f"{corpus.source}: too few {unit} to put both classes in each of "
                 f"{', '.join(PARTS[part] for part in shares)}. The {name} class needs {len(shares)} separate "
-                f"{unit} and has {holders} ({unit} that share a long text count as one). "
+                f"{unit} and has {holders} (copies count as one). "
                 f"Add {unit}, set split.validation=0, or {mend}."
             )
-    wanted = np.array(list(shares.values())) / sum(shares.values())
-    dealt = groups.deal(counts, wanted, rng)[group]
+    dealt = dealing.deal(counts, wanted, rng)[group]
     parts[rows] = np.array(list(shares))[dealt]
     reached = np.bincount(dealt) / len(rows)
     if abs(reached - wanted).max() > _NOTABLE_MISS:

@@ -1,0 +1,95 @@
+"""Joining rows into groups, and dealing the groups into parts of given shares."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+_STARTS = 32
+_CANDIDATES = 128
+_NEAR_ENOUGH = 1e-5
+_EMPTY_COST = 1e12
+
+
+def join_rows(count: int, *keys: Sequence[str]) -> np.ndarray:
+    """A group number for each row. Rows that share a non-empty value in any of `keys` share a group."""
+    parents = list(range(count))
+
+    def root(row: int) -> int:
+        while parents[row] != row:
+            parents[row] = parents[parents[row]]
+            row = parents[row]
+        return row
+
+    for column in keys:
+        firsts: dict[str, int] = {}
+        for row, key in enumerate(column):
+            if key:
+                parents[root(row)] = root(firsts.setdefault(key, row))
+    return np.unique([root(row) for row in range(count)], return_inverse=True)[1]
+
+
+def class_counts(group: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[groups, 2] rows per class."""
+    counts = np.zeros((group.max(initial=0) + 1, 2), int)
+    np.add.at(counts, (group, labels), 1)
+    return counts
+
+
+def deal(counts: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A part for each group, such that each part holds nearly its share of each class.
+
+    `counts` is [groups, 2] rows per class. Every part gets both classes whenever that is possible.
+    """
+    sizes = counts / counts.sum(0)
+    best_cost, best = np.inf, np.zeros(len(counts), int)
+    for _ in range(_STARTS if len(counts) < _CANDIDATES else 1):
+        parts = _deal_at_random(sizes, shares, rng)
+        cost = _improve(parts, counts, shares, rng)
+        if cost < best_cost - 1e-12:
+            best_cost, best = cost, parts
+        if best_cost < _NEAR_ENOUGH:
+            break
+    return best
+
+
+def _deal_at_random(sizes: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    parts = np.empty(len(sizes), int)
+    leaning = sizes.argmax(1)
+    for label in np.unique(leaning):
+        order = rng.permutation(np.flatnonzero(leaning == label))
+        size = sizes[order].sum(1)
+        position = (size.cumsum() - size * rng.random(len(size))) / size.sum()
+        parts[order] = np.searchsorted(shares.cumsum()[:-1], position)
+    return parts
+
+
+def _improve(parts: np.ndarray, counts: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> float:
+    """Move and swap groups in place while that helps, and return the cost that is left."""
+    totals = counts.sum(0)
+    kinds = np.unique(counts[:, 0] * (totals[1] + 1) + counts[:, 1], return_inverse=True)[1]
+    with_nothing = np.vstack([counts, [0, 0]])  # A move is a swap with group -1, which is empty.
+
+    def cost(held: np.ndarray, part: int) -> np.ndarray:
+        return ((held / totals - shares[part]) ** 2 / shares[part] + _EMPTY_COST * (held == 0)).sum(-1)
+
+    def candidates(part: int) -> np.ndarray:
+        members = rng.permutation(np.flatnonzero(parts == part))
+        unlike = members[np.sort(np.unique(kinds[members], return_index=True)[1])]
+        return np.append(unlike[:_CANDIDATES], -1)
+
+    improved = True
+    while improved:
+        improved = False
+        for one, other in itertools.combinations(range(len(shares)), 2):
+            here, there = counts[parts == one].sum(0), counts[parts == other].sum(0)
+            leaving, coming = candidates(one), candidates(other)
+            change = with_nothing[coming] - with_nothing[leaving][:, None]  # [leaving, coming, 2]
+            costs = cost(here + change, one) + cost(there - change, other)
+            out, back = np.unravel_index(costs.argmin(), costs.shape)
+            if costs[out, back] < costs[-1, -1] - 1e-12:
+                improved = True
+                for group, part in ((leaving[out], other), (coming[back], one)):
+                    if group >= 0:
+                        parts[group] = part
+    return float(sum(cost(counts[parts == part].sum(0), part) for part in range(len(shares))))
