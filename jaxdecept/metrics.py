@@ -25,11 +25,12 @@ def score(labels: np.ndarray, p_deceptive: np.ndarray) -> dict[str, float | None
 def intervals(
     labels: np.ndarray, p_deceptive: np.ndarray, speakers: Sequence[str] | None = None
 ) -> dict[str, list[float] | None]:
-    """95% bootstrap intervals of every metric but the AUC.
+    """95% intervals of every metric but the AUC.
 
     Rows of one speaker are alike, so speakers are resampled. A handful of speakers can agree by luck,
-    so rows are resampled too, and the interval covers both. `p_deceptive` may go over the rows several
-    times, once for each seed; a row's repeats count as one row.
+    so rows are resampled too. A handful of rows can as well, so the interval covers the exact binomial one
+    beside those two. `p_deceptive` may go over the rows several times, once for each seed; a row's repeats
+    count as one row.
     """
     random = np.random.default_rng(0)
     outcomes = _outcomes(np.resize(labels, len(p_deceptive)), p_deceptive)
@@ -41,9 +42,14 @@ def intervals(
         totals = [counts[random.integers(len(counts), size=len(counts))].sum(0) for _ in range(_RESAMPLES)]
         draws.append(_from_counts(np.array(totals)))
 
+    binomial = _binomial_intervals(shares * len(labels))
+
     def span(name: str) -> list[float] | None:
         ends = [np.nanquantile(d[name], [0.025, 0.975]) for d in draws if not np.isnan(d[name]).all()]
-        return [float(np.min(ends)), float(np.max(ends))] if ends else None
+        if not ends:
+            return None
+        ends += binomial[name]
+        return [float(np.min(ends)), float(np.max(ends))]
 
     return {name: span(name) for name in draws[0]}
 
@@ -59,6 +65,34 @@ def paired_p_value(gains: np.ndarray, speakers: Sequence[str]) -> float:
         draws = (1 - 2 * random.integers(2, size=len(totals)) for _ in range(_SIGN_FLIPS - 1))
         signs = itertools.chain([np.ones(len(totals))], draws)
     return float(np.mean([abs(totals @ each) >= abs(totals.sum()) - _ROUNDING for each in signs]))
+
+
+def _binomial_intervals(counts: np.ndarray) -> dict[str, list[np.ndarray]]:
+    """For each defined metric, from [4] counts of outcomes: intervals that its own must cover."""
+    tn, fp, fn, tp = counts
+    values = _from_counts(counts)
+    # No metric is surer than a share of all the rows, and some rest on fewer.
+    found = {
+        name: [_clopper_pearson(np.nan_to_num(x) * counts.sum(), counts.sum())] for name, x in values.items()
+    }
+    recalls = np.array([_clopper_pearson(tp, tp + fn), _clopper_pearson(tn, tn + fp)])
+    found["recall"].append(recalls[0])
+    found["precision"].append(_clopper_pearson(tp, tp + fp))
+    hits = _clopper_pearson(tp, tp + fp + fn)
+    found["f1"].append(2 * hits / (1 + hits))
+    if not np.isnan(values["uar"]):  # the two classes' margins add in squares (Zou and Donner 2008)
+        margins = np.hypot(*(recalls - [[tp / (tp + fn)], [tn / (tn + fp)]])) / 2
+        found["uar"].append((values["uar"] + margins * [-1, 1]).clip(0, 1))
+    return found
+
+
+def _clopper_pearson(hits: float, trials: float) -> np.ndarray:
+    from scipy.special import betaincinv
+
+    misses = trials - hits
+    low = betaincinv(hits, misses + 1, 0.025) if hits > _ROUNDING else 0.0
+    high = betaincinv(hits + 1, misses, 0.975) if misses > _ROUNDING else 1.0
+    return np.array([low, high])
 
 
 def _numbered(speakers: Sequence[str]) -> np.ndarray:

@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.analysis import tagging
-from jaxdecept.analysis.folder import Findings, analysed
-from jaxdecept.analysis.subjects import Subject, runs_within, subject
+from jaxdecept.analysis.analysed_runs import AnalysedRun, analysed_run, runs_within
+from jaxdecept.analysis.folder import Findings, cached_analysis
 from jaxdecept.data import Corpus
 from jaxdecept.data.tables.writing import as_columns
 from jaxdecept.errors import ConfigError
@@ -42,23 +42,25 @@ def ablate(
         if tag not in tagging.TAGS:
             raise ConfigError(f"'{tag}' is no Penn Treebank tag of words. {suggest(tag, tagging.TAGS)}")
     flags = {"include_seen": include_seen, "skip_bad_audio": skip_bad_audio}
-    subjects = [subject(run, corpus, overrides, **flags) for run in runs_within(runs)]
+    studied = [analysed_run(run, corpus, overrides, **flags) for run in runs_within(runs)]
 
     def find(_: Path) -> Findings:
         words = functools.cache(tagging.words)
-        by_run = [line for seed, each in enumerate(subjects) for line in _of_run(each, tags, words, seed)]
+        by_run = [line for seed, each in enumerate(studied) for line in _of_run(each, tags, words, seed)]
         lines = [_over_runs(tag, [line for line in by_run if line["tag"] == tag]) for tag in (NOTHING, *tags)]
         absent = [line["tag"] for line in lines[1:] if not line["words_masked"]]
         lines = [line for line in lines if line["tag"] not in absent]
-        results = {"data": corpus.source, "runs": len(subjects), "tags": lines, "absent": absent}
-        results["summary"] = analysis_wording.ablation(results) + [NOT_HELD_OUT] * include_seen
+        results = {"data": corpus.source, "runs": len(studied), "tags": lines, "absent": absent}
+        results["summary"] = analysis_wording.ablation(results)
+        if include_seen:
+            results["summary"].append(NOT_HELD_OUT)
         figure = analysis_figures.ablation(lines, corpus.source)
         return Findings(
             results, {"ablation": as_columns(lines), "runs": as_columns(by_run)}, {"ablation": figure}, {}
         )
 
-    question = {"tags": tags, "runs and rows": [each.fingerprint for each in subjects]}
-    return analysed("ablate", out, question, find, overwrite=overwrite)
+    question = {"tags": tags, "runs and rows": [each.fingerprint for each in studied]}
+    return cached_analysis("ablate", out, question, find, overwrite=overwrite)
 
 
 def ablation_variants(
@@ -78,14 +80,15 @@ def ablation_variants(
 
 
 def _of_run(
-    run: Subject, tags: Sequence[str], words: Callable[[str], list[tagging.Word]], seed: int
+    run: AnalysedRun, tags: Sequence[str], words: Callable[[str], list[tagging.Word]], seed: int
 ) -> list[dict[str, Any]]:
     rows, model = run.rows, run.model()
     variants = ablation_variants(list(map(words, rows.texts or ())), tags, seed)
     log.info("%s: %d variants of %d rows", run.run, len(set(variants)), len(rows))
     guesses = metrics.decide(model.predict_masked(rows, variants)).reshape(-1, len(rows))
     counts = np.reshape([len(variant.spans) for variant in variants], guesses.shape).sum(1).tolist()
-    right, nameless = 1.0 * (guesses == rows.labels), [""] * len(rows)
+    right = (guesses == rows.labels).astype(float)
+    nameless = [""] * len(rows)
     pairs = {NOTHING: (0, 0)} | {tag: (2 * index + 1, 2 * index + 2) for index, tag in enumerate(tags)}
     return [
         {

@@ -1,21 +1,16 @@
 """The folder of an analysis: its tables, figures and report."""
 
 import json
-import logging
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jaxdecept.data import write_table
-from jaxdecept.errors import RunError
-from jaxdecept.files import write_bytes, write_text
+from jaxdecept.files import local_path, write_bytes, write_text
 from jaxdecept.reports import html
 from jaxdecept.runs import identity, rules
-
-log = logging.getLogger(__name__)
 
 _QUESTION = "question.json"
 
@@ -29,7 +24,7 @@ class Findings:
     files: Sequence[Path] = ()  # to be moved in
 
 
-def analysed(
+def cached_analysis(
     kind: str,
     out: str | Path,
     question: Mapping[str, Any],
@@ -42,21 +37,35 @@ def analysed(
     `question` holds all that the results depend on. Old results stay until `find` has succeeded.
     `KIND.json` marks the folder, and results.json, written last, marks it finished.
     """
-    out, asked = (
-        Path(out).expanduser(),
-        json.dumps({"format": rules.FORMAT, "question": question}, indent=2),
-    )
-    record, results, scratch = out / f"{kind}.json", out / "results.json", out / "checkpoints"
+    out = local_path(out)
+    asked = json.dumps({"format": rules.FORMAT, "question": question}, indent=2)
+    record = out / f"{kind}.json"
+    results = out / "results.json"
+    scratch = out / "checkpoints"
     with rules.claimed(out, record, f"folder of {kind}"):
-        if not overwrite and (results.exists() or any(scratch.glob("*/"))):
-            if changes := _changes(record if results.exists() else scratch / _QUESTION, question):
-                raise rules.other_work(out, f"results of {kind}", changes)
-            if results.exists():
-                log.info("%s is already finished. Add --overwrite to make it again.", out)
-                return _read(results)
+        step = rules.next_step(
+            out,
+            f"results of {kind}",
+            lambda: _changes(record if results.exists() else scratch / _QUESTION, question),
+            begun=results.exists() or any(scratch.glob("*/")),
+            finished=results.exists(),
+            overwrite=overwrite,
+        )
+        if step is rules.Step.FINISHED:
+            rules.mention_finished(out)
+            return _read(results)
         if not record.exists():
             write_text(record, asked)
-        if not _is_about(scratch / _QUESTION, question):
+        # The work that is to replace finished results resumes too.
+        scratch_step = rules.next_step(
+            scratch,
+            f"unfinished results of {kind}",
+            lambda: _changes(scratch / _QUESTION, question),
+            begun=(scratch / _QUESTION).exists(),
+            finished=False,
+            overwrite=True,
+        )
+        if scratch_step is not rules.Step.RESUME:
             shutil.rmtree(scratch, ignore_errors=True)
             write_text(scratch / _QUESTION, asked)
         found = find(scratch)
@@ -88,9 +97,3 @@ def _changes(record: Path, question: Mapping[str, Any]) -> list[str]:
         stored = _read(record)
         rules.require_known_format(stored["format"], record.parent)
         return identity.table_changes(stored["question"], question)
-
-
-def _is_about(record: Path, question: Mapping[str, Any]) -> bool:
-    with suppress(RunError):
-        return not _changes(record, question)
-    return False

@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.analysis import tag_counts, tagging
-from jaxdecept.analysis.folder import Findings, analysed
-from jaxdecept.analysis.subjects import subject
+from jaxdecept.analysis.analysed_runs import analysed_run
+from jaxdecept.analysis.folder import Findings, cached_analysis
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus
 from jaxdecept.data.splitting.splits import CLASSES
@@ -35,7 +35,7 @@ def swing(
     skip_bad_audio: bool = False,
 ) -> dict[str, Any]:
     """Mask each sentence of the run's held-out rows, write tables and a report, and give the results."""
-    studied = subject(run, corpus, overrides, include_seen=include_seen, skip_bad_audio=skip_bad_audio)
+    studied = analysed_run(run, corpus, overrides, include_seen=include_seen, skip_bad_audio=skip_bad_audio)
 
     def find(_: Path) -> Findings:
         tagging.check_data()
@@ -57,7 +57,9 @@ def swing(
             },
             "variation": tag_counts.variation(counts, labels, np.array([line["id"] for line in swings])),
         }
-        results["summary"] = analysis_wording.swing(results) + [NOT_HELD_OUT] * include_seen
+        results["summary"] = analysis_wording.swing(results)
+        if include_seen:
+            results["summary"].append(NOT_HELD_OUT)
         figures = analysis_figures.tags(tags, "tag", f"Swing sentences of {corpus.source}")
         tables = {
             "swing": as_columns(swings, lines[0]),
@@ -66,7 +68,7 @@ def swing(
         }
         return Findings(results, tables, figures, {"texts": texts, "swings": swings, "tags": tags})
 
-    return analysed("swing", out, {"run and rows": studied.fingerprint}, find, overwrite=overwrite)
+    return cached_analysis("swing", out, {"run and rows": studied.fingerprint}, find, overwrite=overwrite)
 
 
 def swing_variants(texts: Sequence[Sequence[Span]]) -> list[Variant]:
@@ -80,7 +82,8 @@ def swing_variants(texts: Sequence[Sequence[Span]]) -> list[Variant]:
 
 
 def _sentence_lines(model: Classifier, rows: Corpus) -> list[dict[str, Any]]:
-    texts, labels = rows.texts or (), np.asarray(rows.labels)
+    texts = rows.texts or ()
+    labels = np.asarray(rows.labels)
     if not (variants := swing_variants(list(map(tagging.sentences, texts)))):
         raise DataError(f"None of these {len(rows)} texts of {rows.source} has two sentences. Try ablate.")
     log.info("Scoring %d variants of %d rows", len(variants), len(rows))

@@ -49,6 +49,7 @@ class TuneSettings:
     metric: Literal["accuracy", "uar", "f1"] = "uar"
     prune: bool = True
     space: dict[str, Any] = dataclasses.field(default_factory=dict, hash=False)
+    seen: str = ""  # written by a search: digests of some of the rows on which it chose this config
 
     def __post_init__(self) -> None:
         self.ranges()

@@ -10,6 +10,7 @@ from jaxdecept import metrics
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.config.reading import read_configs
 from jaxdecept.data import Corpus
+from jaxdecept.runs.identity import match_rows
 from jaxdecept.runs.run_folder import Row, RunFolder
 from jaxdecept.runs.training import train
 
@@ -19,7 +20,7 @@ _TABLE_4 = [
     for name in ("ngram", "forest", "forest-ngram", "dnn-is13", "dnn", "blstm-mfcc", "blstm-words", "hybrid")
 ]
 
-Outcomes = dict[str, tuple[Row, float]]  # by id: a test row, and the share of seeds that got it right
+Outcomes = tuple[list[Row], np.ndarray]  # the test rows, and the share of seeds that got each right
 
 
 def train_table_4(corpus: Corpus, out: Path, *, overrides: Mapping[str, Any], **flags: bool) -> list[Path]:
@@ -53,18 +54,16 @@ def _outcomes(folder: RunFolder) -> Outcomes:
     rows = [row for row in folder.read_rows() if row.split == "test" or row.split.startswith("fold ")]
     guesses = metrics.decide(folder.read_heads()["main"]).reshape(-1, len(rows))
     right = (guesses == [row.label for row in rows]).mean(0)
-    return {row.id: (row, share) for row, share in zip(rows, right, strict=True)}
-
-
-def _is_same_row(one: Row, other: Row) -> bool:
-    known = [(a, b) for a, b in ((one.words, other.words), (one.audio, other.audio)) if a and b]
-    return one.label == other.label and bool(known) and all(a == b for a, b in known)
+    return rows, right
 
 
 def _paired(first: Outcomes, other: Outcomes) -> dict[str, float] | None:
-    shared = [name for name in first if name in other and _is_same_row(first[name][0], other[name][0])]
+    first_rows, first_right = first
+    other_rows, other_right = other
+    pairs = match_rows(first_rows, other_rows)
+    shared = {one: two for one, two in pairs.items() if first_rows[one].label == other_rows[two].label}
     if not shared:
         return None
-    gains = np.array([other[name][1] - first[name][1] for name in shared])
-    p = metrics.paired_p_value(gains, [first[name][0].speaker or "" for name in shared])
+    gains = other_right[list(shared.values())] - first_right[list(shared)]
+    p = metrics.paired_p_value(gains, [first_rows[one].speaker or "" for one in shared])
     return {"n": len(shared), "accuracy_gain": float(gains.mean()), "p": p}

@@ -14,11 +14,12 @@ from jaxdecept.config.reading import Config, ConfigSource, read_config
 from jaxdecept.data import Corpus, Split
 from jaxdecept.data.splitting.folds import assign_folds, split_fold
 from jaxdecept.data.splitting.splits import natural_order
-from jaxdecept.runs import identity
-from jaxdecept.runs.baselines import trivial_scores
-from jaxdecept.runs.resuming import workplace
+from jaxdecept.runs.baselines import baseline_scores
+from jaxdecept.runs.job_data import JobData
+from jaxdecept.runs.resuming import OpenRun, open_run
 from jaxdecept.runs.run_folder import RunFolder
-from jaxdecept.runs.scoring import score_heads, usable_rows, write_predictions
+from jaxdecept.runs.scoring import score_heads, write_predictions
+from jaxdecept.runs.searched_rows import refuse_searched
 from jaxdecept.runs.training import train_on_split
 
 log = logging.getLogger(__name__)
@@ -43,37 +44,49 @@ def crossval(
     """Cross-validate into the folder `out`, and give its metrics. The same call resumes, as `train` does."""
     config = read_config(config, overrides)
     columns = make_classifier(config).columns
-    corpus, skipped = usable_rows(corpus, [*columns, "label"], skip_bad_audio=skip_bad_audio)
-    folds, first_seeds, notes = _plan(corpus, config)
-    rows = identity.describe_rows(corpus, [f"fold {name}" for name in first_seeds], columns)
-    with workplace(RunFolder(out), config, rows, corpus.source, overwrite=overwrite) as work:
+    folder = RunFolder(out)
+    data = JobData(corpus, columns, skip_bad_audio=skip_bad_audio)
+    if not overwrite:
+        data.keep_rules_of(folder, for_folds=True)
+    folds, first_seeds, notes = _plan(data, config)
+    data.announce(config.split.by, for_folds=True)
+    rows = data.rows([f"fold {name}" for name in first_seeds])
+    with open_run(folder, config, data, rows, overwrite=overwrite) as work:
         if work is not None:
             for fold in folds:
                 log.info("Seed %d, fold %s", fold.seed, fold.name)
-                run = work.folds / fold.folder
-                train_on_split(config.with_seed(fold.seed), corpus, fold.split, run, with_report=False)
-            baselines = trivial_scores(corpus, [fold.split for fold in folds], with_audio="audio" in columns)
-            _pool(work, config, corpus, folds, {"baselines": baselines, "skipped": skipped, "notes": notes})
-    return RunFolder(out).read_metrics()
+                run = work.folder.folds / fold.folder
+                train_on_split(work.config.with_seed(fold.seed), data, fold.split, run, with_report=False)
+            splits = [fold.split for fold in folds]
+            baselines = baseline_scores(data.corpus, splits, with_audio="audio" in columns)
+            _pool(work, folds, {"baselines": baselines, "skipped": data.skipped, "notes": notes})
+    return folder.read_metrics()
 
 
-def _plan(corpus: Corpus, config: Config) -> tuple[list[_Fold], list[str], list[str]]:
+def _plan(data: JobData, config: Config) -> tuple[list[_Fold], list[str], list[str]]:
     """Every fold, so that any refusal comes first; each row's fold under the first seed; and notes."""
-    seeds = range(config.seed, config.seed + config.crossval.seeds)
-    dealt = {seed: assign_folds(corpus, config.crossval.folds, config.split, seed) for seed in seeds}
-    folds = [
-        _Fold(seed, name, f"seed-{seed}-fold-{number}", split_fold(corpus, names, name, config.split, seed))
-        for seed, (names, _) in dealt.items()
-        for number, name in enumerate(natural_order(names), start=1)
-    ]
-    return folds, *dealt[config.seed]
+    corpus = data.corpus
+    refuse_searched(config, data, [range(len(corpus))])
+    folds = []
+    dealt = []
+    for seed in range(config.seed, config.seed + config.crossval.seeds):
+        names, notes = assign_folds(corpus, config.crossval.folds, config.split, seed, data.ties)
+        dealt.append((names, notes))
+        for number, name in enumerate(natural_order(names), start=1):
+            split = split_fold(corpus, names, name, config.split, seed, data.ties)
+            folds.append(_Fold(seed, name, f"seed-{seed}-fold-{number}", split))
+    return folds, *dealt[0]
 
 
-def _pool(work: RunFolder, config: Config, corpus: Corpus, folds: list[_Fold], facts: dict[str, Any]) -> None:
+def _pool(work: OpenRun, folds: list[_Fold], facts: dict[str, Any]) -> None:
     """Put the folds' predictions in input order, one seed after another, and score them."""
-    runs = [RunFolder(work.folds / fold.folder) for fold in folds]
-    parts, records = [run.read_heads() for run in runs], [run.read_metrics() for run in runs]
-    sizes, repeats = [len(fold.split.test) for fold in folds], config.crossval.seeds
+    config = work.config
+    corpus = work.data.corpus
+    runs = [RunFolder(work.folder.folds / fold.folder) for fold in folds]
+    parts = [run.read_heads() for run in runs]
+    records = [run.read_metrics() for run in runs]
+    sizes = [len(fold.split.test) for fold in folds]
+    repeats = config.crossval.seeds
     seeds = np.repeat([fold.seed for fold in folds], sizes)
     order = np.lexsort((np.concatenate([fold.split.test for fold in folds]), seeds))
     names = np.repeat([fold.name for fold in folds], sizes)[order].tolist()
@@ -87,7 +100,7 @@ def _pool(work: RunFolder, config: Config, corpus: Corpus, folds: list[_Fold], f
         for fold, record in zip(folds, records, strict=True)
     ]
     more = {"fold": names} | ({"seed": seeds} if repeats > 1 else {})
-    write_predictions(work.predictions, corpus.ids * repeats, heads["main"], **more)
+    write_predictions(work.folder.predictions, corpus.ids * repeats, heads["main"], **more)
     shown = dataclasses.replace(corpus, folds=names[: len(corpus)])
-    work.write_report(config.model.kind, results, shown, by_seed[config.seed])
+    work.folder.write_report(config.model.kind, results, shown, by_seed[config.seed])
     work.finish(results, heads)

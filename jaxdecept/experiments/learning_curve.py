@@ -12,10 +12,12 @@ from jaxdecept.config.factory import make_classifier
 from jaxdecept.config.reading import ConfigSource, read_configs
 from jaxdecept.data import Corpus, Split, split_corpus, write_table
 from jaxdecept.data.tables.writing import as_columns
-from jaxdecept.errors import ConfigError, RunError
-from jaxdecept.files import write_bytes
+from jaxdecept.errors import ConfigError
+from jaxdecept.files import local_path, write_bytes
+from jaxdecept.runs import rules
+from jaxdecept.runs.job_data import JobData
 from jaxdecept.runs.run_folder import RunFolder
-from jaxdecept.runs.scoring import usable_rows
+from jaxdecept.runs.searched_rows import refuse_searched
 from jaxdecept.runs.training import train_on_split
 
 PERCENTS = tuple(range(10, 101, 10))
@@ -39,30 +41,32 @@ def curve(
 
     if not all(0 < percent <= 100 for percent in percents):
         raise ConfigError("Give the shares of the training data as percentages from 1 to 100.")
-    named, out, points = read_configs(configs, overrides), Path(out).expanduser(), []
-    _check_folder(out, {(name, str(percent)) for name in named for percent in percents}, overwrite)
-    columns, first = {"label"}, next(iter(named.values()))
+    named = read_configs(configs, overrides)
+    out = local_path(out)
+    runs = {(name, percent): out / name / f"{percent:03d}" for name in named for percent in sorted(percents)}
+    _check_folder(out, {(name, str(percent)) for name, percent in runs}, overwrite)
+    columns: set[str] = set()
     for model in map(make_classifier, named.values()):
         model.check_sources()
         columns.update(model.columns)
-    corpus, skipped = usable_rows(corpus, sorted(columns), skip_bad_audio=skip_bad_audio)
-    whole = split_corpus(corpus, first.split, first.seed)
-    for name, config in named.items():
-        config = dataclasses.replace(
-            config, split=dataclasses.replace(first.split, train_on_validation=False)
-        )
-        for percent in sorted(set(percents)):
-            split, run = (
-                _share(whole, np.asarray(corpus.labels), percent, first.seed),
-                out / name / f"{percent:03d}",
-            )
-            train_on_split(
-                config, corpus, split, run, overwrite=overwrite, skipped=skipped, with_report=False
-            )
-            results = RunFolder(run).read_metrics()
-            points.append(
-                {"model": name, "percent": percent, "train_rows": len(split.train)} | results["test"]
-            )
+    data = JobData(corpus, sorted(columns), skip_bad_audio=skip_bad_audio)
+    begun = [folder for folder in map(RunFolder, runs.values()) if folder.has_training]
+    if begun and not overwrite:
+        data.keep_rules_of(begun[0])
+    first = next(iter(named.values()))
+    whole = split_corpus(data.corpus, first.split, first.seed, ties=data.ties)
+    for config in named.values():
+        refuse_searched(config, data, [whole.test])
+    data.announce(first.split.by)
+
+    settings = dataclasses.replace(first.split, train_on_validation=False)
+    points = []
+    for (name, percent), run in runs.items():
+        config = dataclasses.replace(named[name], split=settings)
+        split = _share(whole, np.asarray(data.corpus.labels), percent, first.seed)
+        train_on_split(config, data, split, run, overwrite=overwrite, with_report=False)
+        scores = RunFolder(run).read_metrics()["test"]
+        points.append({"model": name, "percent": percent, "train_rows": len(split.train)} | scores)
     write_table(out / "curve.csv", as_columns(points))
     write_bytes(out / "curve.png", figures.learning_curve(points, corpus.source))
     return points
@@ -71,10 +75,16 @@ def curve(
 def _check_folder(out: Path, points: set[tuple[str, str]], overwrite: bool) -> None:
     """A curve may grow in its folder, but loses no point unless asked."""
     RunFolder(out).require_no_run()
-    if (out / "curve.csv").exists() and not overwrite:
-        lines = csv.DictReader((out / "curve.csv").read_text("utf-8", "replace").splitlines())
-        if any((line.get("model"), line.get("percent")) not in points for line in lines):
-            raise RunError(f"{out} holds another curve. Give --out a new folder, or add --overwrite.")
+    table = out / "curve.csv"
+
+    def lost_points() -> list[str]:
+        lines = csv.DictReader(table.read_text("utf-8", "replace").splitlines())
+        lost = [line for line in lines if (line.get("model"), line.get("percent")) not in points]
+        return [f"{line.get('model')} at {line.get('percent')}% is gone" for line in lost[:1]]
+
+    rules.next_step(
+        out, "another curve", lost_points, begun=table.exists(), finished=True, overwrite=overwrite
+    )
 
 
 def _share(split: Split, labels: np.ndarray, percent: int, seed: int) -> Split:

@@ -12,7 +12,7 @@ MAJORITY = "the commoner class"
 FEW_VALUES = 12  # a column with more numbers than this is a measure and not a set of groups
 
 
-def trivial_scores(corpus: Corpus, splits: Sequence[Split], *, with_audio: bool) -> list[dict[str, Any]]:
+def baseline_scores(corpus: Corpus, splits: Sequence[Split], *, with_audio: bool) -> list[dict[str, Any]]:
     """Each baseline's scores, fitted on each split's training rows and pooled over the test rows."""
     labels = np.asarray(corpus.labels)
     columns = {MAJORITY: np.full(len(corpus), "")}
@@ -26,7 +26,8 @@ def trivial_scores(corpus: Corpus, splits: Sequence[Split], *, with_audio: bool)
             columns["the speaker's name"] = speakers
     columns |= {f"column '{name}'": _numbers_or_groups(cells) for name, cells in corpus.metadata.items()}
 
-    tested, scores = np.concatenate([split.test for split in splits]), []
+    tested = np.concatenate([split.test for split in splits])
+    scores = []
     for name, values in columns.items():
         guess = _by_thresholds if values.dtype == float else _by_group
         p = np.concatenate([guess(values, labels, split) for split in splits])

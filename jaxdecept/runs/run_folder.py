@@ -1,5 +1,6 @@
 """The files of a run, and the rules for writing into its folder."""
 
+import dataclasses
 import json
 import shutil
 from contextlib import AbstractContextManager
@@ -12,12 +13,14 @@ import xxhash
 
 from jaxdecept import files
 from jaxdecept.config.reading import Config, read_config
-from jaxdecept.data import Corpus
+from jaxdecept.data import Corpus, Reading
+from jaxdecept.data.splitting.copies import Signatures
 from jaxdecept.errors import RunError
 from jaxdecept.files import read_arrays, write_arrays, write_text
 from jaxdecept.runs import rules
 
 _HEADS = "heads"
+_SIGNATURES = "signatures"
 _PACKAGES = "jaxdecept", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "soxr", "scikit-learn"
 
 
@@ -37,7 +40,7 @@ class RunFolder:
     """`run.json` is written first and marks the folder as a run; `metrics.json`, last, marks it finished."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+        self.path = files.local_path(path)
         self.checkpoints = self.path / "checkpoints"
         self.folds = self.path / "folds"
         self.model = self.path / "model"
@@ -48,6 +51,8 @@ class RunFolder:
         self._config = self.path / "config.toml"
         self._rows = self.path / "rows.json"
         self._metrics = self.path / "metrics.json"
+        self._reading = self.path / "reading.json"
+        self._signatures = self.path / f"{_SIGNATURES}.safetensors"
 
     @property
     def is_finished(self) -> bool:
@@ -72,10 +77,7 @@ class RunFolder:
     def fingerprint(self) -> str:
         """Of a finished run's settings, rows and predictions."""
         predictions = self.read_heads()["main"].tolist()
-        with self.reading():
-            return files.fingerprint(
-                [json.loads(self._record.read_bytes())["config"], self.read_rows(), predictions]
-            )
+        return files.fingerprint([self.read_settings(), self.read_rows(), predictions])
 
     def require_no_run(self) -> None:
         """For a folder that is to hold runs."""
@@ -95,12 +97,13 @@ class RunFolder:
             path.replace(self.path / path.name)
         finished.path.rmdir()
 
-    def start(self, config: Config, rows: list[Row], source: str) -> None:
+    def start(self, config: Config, rows: list[Row], source: str, split_rules: int) -> None:
         """Drop what an earlier run wrote here, and describe the new one."""
         self._clear()
         record = {
             "format": rules.FORMAT,
             "data": source,
+            "split_rules": split_rules,
             "config_fingerprint": xxhash.xxh3_128_hexdigest(config.to_toml().encode()),
             "config": config.to_table(),
             "packages": {name: _version(name) for name in _PACKAGES},
@@ -112,7 +115,7 @@ class RunFolder:
     def _clear(self) -> None:
         shutil.rmtree(self.checkpoints, ignore_errors=True)
         self._metrics.unlink(missing_ok=True)
-        for file in self.predictions, self.splits, self.report:
+        for file in self.predictions, self.splits, self.report, self._reading, self._signatures:
             file.unlink(missing_ok=True)
         for folder in self.model, self.folds:
             shutil.rmtree(folder, ignore_errors=True)
@@ -132,14 +135,47 @@ class RunFolder:
         write_text(self._metrics, json.dumps(metrics, indent=2, allow_nan=False))
         shutil.rmtree(self.checkpoints, ignore_errors=True)
 
+    def write_origin(self, reading: Reading | None, signatures: Signatures) -> None:
+        """Remember how the data was read, and how to recognise copies of its rows."""
+        if reading:
+            write_text(self._reading, json.dumps(dataclasses.asdict(reading), indent=2))
+        write_arrays(self.path, signatures.as_arrays(), _SIGNATURES)
+
+    def read_reading(self) -> Reading | None:
+        """The columns and labels of the table that the run was trained on; None if it remembers none."""
+        if not self._reading.is_file():
+            return None
+        with self.reading():
+            return Reading(**json.loads(self._reading.read_bytes()))
+
+    def read_signatures(self) -> Signatures | None:
+        """Of the rows of `read_rows`; None for a run that has stored none."""
+        if not self._signatures.is_file():
+            return None
+        with self.reading():
+            return Signatures.from_arrays(read_arrays(self.path, _SIGNATURES))
+
     def read_config(self) -> Config:
         """The settings that the run was trained with. config.toml is a copy, which its owner may edit."""
+        with self.reading():
+            return read_config(self.read_settings())
+
+    def read_settings(self) -> dict[str, Any]:
+        """The config as it was stored, without the settings that have been added since."""
+        with self.reading():
+            return self._read_record()["config"]
+
+    def split_rules(self) -> int:
+        """The version of the rules by which the rows were split."""
+        return self._read_record().get("split_rules", 1)
+
+    def _read_record(self) -> dict[str, Any]:
         if not self._record.is_file():
             raise RunError(f"{self.path} is not a run: it has no run.json. Give the --out folder of train.")
         with self.reading():
             record = json.loads(self._record.read_bytes())
             rules.require_known_format(record["format"], self.path)
-            return read_config(record["config"])
+            return record
 
     def read_rows(self) -> list[Row]:
         with self.reading():

@@ -1,5 +1,6 @@
 """Training a classifier into a run folder, and loading it again."""
 
+import copy
 import logging
 import time
 from collections.abc import Mapping
@@ -14,11 +15,12 @@ from jaxdecept.config.reading import Config, ConfigSource, read_config
 from jaxdecept.data import Corpus, Split, split_corpus, write_table
 from jaxdecept.devices import is_first_host
 from jaxdecept.errors import ConfigError, DataError
-from jaxdecept.runs import identity
-from jaxdecept.runs.baselines import trivial_scores
-from jaxdecept.runs.resuming import workplace
+from jaxdecept.runs.baselines import baseline_scores
+from jaxdecept.runs.job_data import JobData
+from jaxdecept.runs.resuming import open_run
 from jaxdecept.runs.run_folder import RunFolder
-from jaxdecept.runs.scoring import score_heads, usable_rows, write_predictions
+from jaxdecept.runs.scoring import score_heads, write_predictions
+from jaxdecept.runs.searched_rows import refuse_searched
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +43,10 @@ def train(
     are refused. With `overwrite`, a new run replaces the old one once it has finished.
     """
     config = read_config(config, overrides)
-    corpus, skipped = usable_rows(
-        corpus, [*make_classifier(config).columns, "label"], skip_bad_audio=skip_bad_audio
-    )
-    split = split_corpus(corpus, config.split, config.seed)
-    return train_on_split(config, corpus, split, out, overwrite=overwrite, skipped=skipped) or load(out)
+    data = JobData(corpus, make_classifier(config).columns, skip_bad_audio=skip_bad_audio)
+    split = _planned(config, data, out, overwrite=overwrite)
+    data.announce(config.split.by)
+    return train_on_split(config, data, split, out, overwrite=overwrite) or load(out)
 
 
 def train_seeds(
@@ -55,28 +56,35 @@ def train_seeds(
     seeds: int,
     *,
     overrides: Mapping[str, Any] | None = None,
-    **flags: bool,
+    overwrite: bool = False,
+    skip_bad_audio: bool = False,
 ) -> list[Path]:
-    """Train a run in `out`/seed-N for so many seeds, from the config's own on. `flags` are `train`'s."""
-    config, out = read_config(config, overrides), Path(out).expanduser()
+    """Train a run in `out`/seed-N for so many seeds, from the config's own on. The rest is as in `train`."""
+    config = read_config(config, overrides)
     if seeds < 1:
         raise ConfigError("Give --seeds a number above 0.")
-    RunFolder(out).require_no_run()
-    runs = {seed: out / f"seed-{seed}" for seed in range(config.seed, config.seed + seeds)}
-    for seed, run in runs.items():
+    parent = RunFolder(out)
+    parent.require_no_run()
+    data = JobData(corpus, make_classifier(config).columns, skip_bad_audio=skip_bad_audio)
+    plans = []  # all of them first, so that any refusal comes before any training
+    for seed in range(config.seed, config.seed + seeds):
+        run = parent.path / f"seed-{seed}"
+        split = _planned(config.with_seed(seed), data, run, overwrite=overwrite)
+        plans.append((seed, copy.copy(data), split, run))
+    data.announce(config.split.by)
+    for seed, own_data, split, run in plans:
         log.info("Seed %d", seed)
-        train(config, corpus, run, overrides={"seed": seed}, **flags)
-    return list(runs.values())
+        train_on_split(config.with_seed(seed), own_data, split, run, overwrite=overwrite)
+    return [run for *_, run in plans]
 
 
 def train_on_split(
     config: Config,
-    corpus: Corpus,
+    data: JobData,
     split: Split,
     out: str | Path,
     *,
     overwrite: bool = False,
-    skipped: Mapping[str, str] | None = None,
     with_report: bool = True,
 ) -> Classifier | None:
     """The new classifier, or None if `out` already held this run, finished."""
@@ -84,23 +92,24 @@ def train_on_split(
         split = Split(
             np.union1d(split.train, split.validation), split.validation[:0], split.test, split.notes
         )
-    model = make_classifier(config)
-    rows = identity.describe_rows(corpus, split.names(len(corpus)), model.columns)
-    with workplace(RunFolder(out), config, rows, corpus.source, overwrite=overwrite) as folder:
-        if folder is None:
+    corpus = data.corpus
+    rows = data.rows(split.names(len(corpus)), make_classifier(config).columns)
+    with open_run(RunFolder(out), config, data, rows, overwrite=overwrite) as run:
+        if run is None:
             return None
+        model = make_classifier(run.config)
         if is_first_host():
-            write_table(folder.splits, {"id": corpus.ids, "split": [row.split for row in rows]})
-        heads, facts = _fit_and_predict(model, corpus, split, folder)
+            write_table(run.folder.splits, {"id": corpus.ids, "split": [row.split for row in rows]})
+        heads, facts = _fit_and_predict(model, corpus, split, run.folder)
         if is_first_host():
             test = corpus.take(split.test)
-            results = score_heads(test, heads) | {"data": corpus.source, "skipped": skipped or {}} | facts
+            results = score_heads(test, heads) | {"data": corpus.source, "skipped": data.skipped} | facts
             if with_report:
-                results["baselines"] = trivial_scores(corpus, [split], with_audio="audio" in model.columns)
-                folder.write_report(config.model.kind, results, test, heads["main"])
-            model.save(folder.model)
-            write_predictions(folder.predictions, test.ids, heads["main"])
-            folder.finish(results, heads)
+                results["baselines"] = baseline_scores(corpus, [split], with_audio="audio" in model.columns)
+                run.folder.write_report(config.model.kind, results, test, heads["main"])
+            model.save(run.folder.model)
+            write_predictions(run.folder.predictions, test.ids, heads["main"])
+            run.finish(results, heads)
     return model
 
 
@@ -119,6 +128,16 @@ def load(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Classif
     with folder.reading():
         model.restore(folder.model)
     return model
+
+
+def _planned(config: Config, data: JobData, out: str | Path, *, overwrite: bool) -> Split:
+    """The split of the run in `out`."""
+    folder = RunFolder(out)
+    if not overwrite:
+        data.keep_rules_of(folder)
+    split = split_corpus(data.corpus, config.split, config.seed, ties=data.ties)
+    refuse_searched(config, data, [split.test])
+    return split
 
 
 def _fit_and_predict(

@@ -16,7 +16,7 @@ from jaxdecept import files, metrics
 from jaxdecept.analysis import tag_counts, tagging
 from jaxdecept.analysis.adversarial.adversaries import Adversaries, GanSettings, Pair
 from jaxdecept.analysis.adversarial.generator import Generator
-from jaxdecept.analysis.folder import Findings, analysed
+from jaxdecept.analysis.folder import Findings, cached_analysis
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.classifiers.text_streams import PieceStream
 from jaxdecept.data import Corpus
@@ -98,7 +98,7 @@ def gan(
         "rows": rows,
         "gan": dataclasses.asdict(settings),
     } | given
-    return analysed("gan", out, question, find, overwrite=overwrite)
+    return cached_analysis("gan", out, question, find, overwrite=overwrite)
 
 
 def pretrained_generator(

@@ -1,6 +1,7 @@
 """When one row is a copy of another. Splits, `evaluate` and the analyses all ask here."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +25,20 @@ class Signatures:
             [*self.recordings, *other.recordings],
         )
 
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        """For storing. A recording that was not read is known only by its path, which is left out."""
+        long = np.flatnonzero(self.texts.any(1))
+        recordings = self.recordings if any(self.sounds) else self.sounds
+        heard = json.dumps([list(self.sounds), list(recordings)]).encode()
+        return {"long_rows": long, "sketches": self.texts[long], "heard": np.frombuffer(heard, np.uint8)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Signatures":
+        sounds, recordings = json.loads(arrays["heard"].tobytes())
+        texts = np.zeros((len(sounds), arrays["sketches"].shape[1]), np.uint32)
+        texts[arrays["long_rows"]] = arrays["sketches"]
+        return cls(texts, sounds, recordings)
+
     @cached_property
     def families(self) -> np.ndarray:
         """[N] a number that long texts share with their exact and near copies; -1 for other rows."""
@@ -33,7 +48,7 @@ class Signatures:
         """[N] whether a row outside the mask `known` shares its text, or any of its sound, with one inside."""
         is_copy = np.isin(self.families, self.families[known]) & (self.families >= 0)
         if any(self.sounds):
-            from jaxdecept.data.sounds import same_sounds
+            from jaxdecept.data.same_sound import same_sounds
 
             sounds = np.array(self.sounds, object)
             asked = ~known & (sounds != "")

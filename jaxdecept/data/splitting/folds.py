@@ -9,7 +9,14 @@ import numpy as np
 from jaxdecept.data.corpus import Corpus
 from jaxdecept.data.splitting import dealing
 from jaxdecept.data.splitting.groups import Ties
-from jaxdecept.data.splitting.splits import Split, SplitSettings, grouping_notes, overlaps, require_splittable, split_around
+from jaxdecept.data.splitting.splits import (
+    Split,
+    SplitSettings,
+    grouping_notes,
+    overlaps,
+    require_splittable,
+    split_around,
+)
 from jaxdecept.errors import DataError
 from jaxdecept.settings import PositiveCount
 
@@ -27,14 +34,14 @@ def assign_folds(
 ) -> tuple[list[str], list[str]]:
     """Each row's fold, and notes for a reader of the scores. `how` is `crossval.folds`."""
     require_splittable(corpus)
-    if count := dealt_count(corpus, how, split):
-        ties = ties or Ties(corpus)
+    ties = ties or Ties(corpus)
+    if count := _dealt_count(corpus, how, split):
         if split.by == "speaker":
             ties.refuse_unknown_speakers()
-        folds, unit = deal_folds(ties, np.arange(len(corpus)), count, split.by, seed)
+        folds, unit = _dealt(ties, count, split.by, seed)
         return [str(1 + fold) for fold in folds], grouping_notes(corpus, split, unit)
     column = "speaker" if how == "leave-one-speaker-out" else "fold"
-    values = corpus.speakers if column == "speaker" else corpus.folds
+    values = ties.speakers if column == "speaker" else corpus.folds
     if not values or "" in values or len(set(values)) < 2:
         raise DataError(
             f"{corpus.source}: {how} folds need a {column} in every row, and two or more of them. "
@@ -44,7 +51,7 @@ def assign_folds(
     return list(values), notes + overlaps(corpus, values, column)
 
 
-def dealt_count(corpus: Corpus, how: int | str, split: SplitSettings) -> int | None:
+def _dealt_count(corpus: Corpus, how: int | str, split: SplitSettings) -> int | None:
     """How many folds are dealt from the seed; None if a column gives them."""
     if how == "auto" and not (corpus.folds and split.by == "speaker"):
         return _USUAL_FOLDS
@@ -58,10 +65,10 @@ def split_fold(
     return split_around(ties or Ties(corpus), np.array(folds) == fold, settings, seed)
 
 
-def deal_folds(ties: Ties, rows: np.ndarray, count: int, by: str, seed: int) -> tuple[np.ndarray, str]:
-    """A fold from 0 for each of these rows, and what was dealt whole."""
-    group, unit = ties.groups(rows, by, parts=count, smallest_share=1 / count)
-    counts = dealing.class_counts(group, np.asarray(ties.corpus.labels)[rows])
+def _dealt(ties: Ties, count: int, by: str, seed: int) -> tuple[np.ndarray, str]:
+    """A fold from 0 for each row, and what was dealt whole."""
+    group, unit = ties.groups(np.arange(len(ties.corpus)), by, parts=count, smallest_share=1 / count)
+    counts = dealing.class_counts(group, np.asarray(ties.corpus.labels))
     if (fewest := np.count_nonzero(counts, axis=0).min()) < count:
         raise DataError(
             f"{ties.corpus.source}: {count} folds need {count} separate {unit} of each class, and one class "

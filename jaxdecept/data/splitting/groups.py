@@ -16,7 +16,6 @@ from jaxdecept.errors import DataError
 if TYPE_CHECKING:
     from jaxdecept.data.corpus import Corpus
 
-RULES = 2  # Stored with runs and searches. Count up when the same data would be split in another way.
 BINDING_WORDS = text_copies.LONG_WORDS
 
 # The shares of the rows that speakers may hold once a recording, or a copy, has joined them.
@@ -71,8 +70,11 @@ class Ties:
     Without `listen`, no audio is read, and recordings are known by their paths.
     """
 
+    rules = 2  # Stored with runs and searches. Count up when the same data would be split in another way.
+
     def __init__(self, corpus: "Corpus", *, listen: bool = True) -> None:
         self.corpus = corpus
+        self.speakers: Sequence[str] | None = corpus.speakers
         self._listen = listen and not corpus.features
 
     @cached_property
@@ -82,7 +84,7 @@ class Ties:
         if corpus.clips:
             recordings = [str(clip.path) for clip in corpus.clips]
         if corpus.clips and self._listen:
-            from jaxdecept.data.sounds import recording_keys, sound_signatures
+            from jaxdecept.data.same_sound import recording_keys, sound_signatures
 
             with suppress(DataError):  # whoever needs the samples names the bad files, with their rows
                 sounds = sound_signatures(corpus.clips)
@@ -102,7 +104,7 @@ class Ties:
         copies = [_pick(keys, rows) for keys in self._copy_keys]
         if by == "random":
             return Groups(dealing.join_rows(len(rows), *copies), "rows")
-        speakers = _pick(self.corpus.speakers or [""] * len(self.corpus), rows)
+        speakers = _pick(self.speakers or [""] * len(self.corpus), rows)
         recordings = _pick(self.signatures.recordings, rows)
         if any(speakers):
             unit = "speakers"

@@ -47,12 +47,6 @@ class Split:
     test: np.ndarray
     notes: tuple[str, ...] = ()
 
-    @classmethod
-    def from_names(cls, names: Sequence[str], notes: Sequence[str] = ()) -> "Split":
-        """From the part of each row, as `names` gives it."""
-        train, validation, test = (np.flatnonzero(np.array(names) == part) for part in PARTS)
-        return cls(train, validation, test, tuple(notes))
-
     def names(self, count: int) -> list[str]:
         """The part of each of `count` rows."""
         names = np.full(count, "unused", object)
@@ -83,7 +77,9 @@ def split_corpus(
     notes: list[str] = []
     parts = _given_parts(corpus, settings, notes)
     for part in np.unique(np.append(parts, _TRAIN)):
-        _require_both_classes(corpus, np.asarray(corpus.labels)[parts == part], f"the given {PARTS[part]} part")
+        _require_both_classes(
+            corpus, np.asarray(corpus.labels)[parts == part], f"the given {PARTS[part]} part"
+        )
     return _completed(ties, parts, settings, seed, notes, with_test=with_test)
 
 
@@ -91,7 +87,9 @@ def split_around(ties: Ties, in_test: np.ndarray, settings: SplitSettings, seed:
     """Test on all the rows of a mask, such as a fold. The others, less any copies, train and validate."""
     if settings.train_on_validation:
         settings = dataclasses.replace(settings, validation=0)
-    return _completed(ties, np.where(in_test, _TEST, _TRAIN), settings, seed, [], with_test=False, whole_test=True)
+    return _completed(
+        ties, np.where(in_test, _TEST, _TRAIN), settings, seed, [], with_test=False, whole_test=True
+    )
 
 
 def require_splittable(corpus: Corpus) -> None:

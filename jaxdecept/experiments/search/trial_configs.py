@@ -1,7 +1,7 @@
 """From a config's search space to Optuna's distributions, and from a trial's values back to a config."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from flax.traverse_util import flatten_dict
 from optuna import distributions
@@ -13,10 +13,14 @@ from jaxdecept.errors import ConfigError
 
 
 class TrialConfigs:
-    def __init__(self, base: Config) -> None:
+    """The configs of a search. `stored` is the space of its earlier trials, which wins over the default one."""
+
+    def __init__(
+        self, base: Config, stored: Mapping[str, distributions.BaseDistribution] | None = None
+    ) -> None:
         self.base = base
         self._settings = flatten_dict(base.to_table(), sep=".")
-        self.ranges = base.tune.ranges() or self._usual_ranges()
+        self.ranges = base.tune.ranges() or _ranges_of(stored or {}) or self._usual_ranges()
         idle = [key for key in self.ranges if key.startswith("train.") and key != "train.class_weights"]
         if idle and not isinstance(base.model, Architecture | FusionModel):
             raise ConfigError(f"{base.model.kind} does not read {idle[0]}. Take it out of tune.space.")
@@ -76,6 +80,17 @@ class TrialConfigs:
         return {
             key: values for key, values in NETWORK_SPACE.items() if key in self._settings and key not in idle
         }
+
+
+def _ranges_of(space: Mapping[str, Any]) -> dict[str, Range]:
+    ranges = {}
+    for name, kind in space.items():
+        key, bracket, _ = name.partition("[")
+        if isinstance(kind, distributions.CategoricalDistribution):
+            ranges[key] = Range(choices=cast(tuple[str, ...], kind.choices), per_layer=bool(bracket))
+        else:
+            ranges[key] = Range(kind.low, kind.high, log=kind.log, per_layer=bool(bracket))
+    return ranges
 
 
 def _layers_key(key: str) -> str:

@@ -11,7 +11,7 @@ from jaxdecept.config.factory import make_classifier
 from jaxdecept.data import Corpus
 from jaxdecept.data.splitting.splits import natural_order
 from jaxdecept.errors import ConfigError
-from jaxdecept.experiments.evaluation import held_out_rows
+from jaxdecept.experiments.evaluation import scored_rows
 from jaxdecept.runs import identity
 from jaxdecept.runs.run_folder import RunFolder
 from jaxdecept.runs.scoring import usable_rows
@@ -19,7 +19,7 @@ from jaxdecept.runs.training import load
 
 
 @dataclass(frozen=True)
-class Subject:
+class AnalysedRun:
     run: Path
     rows: Corpus
     overrides: Mapping[str, Any] | None
@@ -29,14 +29,14 @@ class Subject:
         return load(self.run, self.overrides)
 
 
-def subject(
+def analysed_run(
     run: str | Path,
     corpus: Corpus,
     overrides: Mapping[str, Any] | None,
     *,
     include_seen: bool,
     skip_bad_audio: bool,
-) -> Subject:
+) -> AnalysedRun:
     """A finished run that reads text, with the rows of `corpus` that it held out."""
     folder = RunFolder(run)
     folder.require_model()
@@ -44,10 +44,13 @@ def subject(
     if "text" not in columns:
         raise ConfigError(f"{run} reads no text, so there is nothing to mask. Give a run that does.")
     corpus, _ = usable_rows(corpus, [*columns, "label"], skip_bad_audio=skip_bad_audio)
-    rows = corpus if include_seen else held_out_rows(run, folder.read_rows(), corpus, columns)
+    rows = scored_rows(run, corpus, columns, include_seen=include_seen)
     described = identity.describe_rows(rows, [""] * len(rows), columns)
+    recorded = folder.read_rows()
+    for index, match in identity.match_rows(described, recorded).items():  # as the run spelt its speakers
+        described[index] = described[index]._replace(speaker=recorded[match].speaker)
     fingerprint = files.fingerprint([folder.fingerprint(), described, dict(overrides or {})])
-    return Subject(folder.path, rows, overrides, fingerprint)
+    return AnalysedRun(folder.path, rows, overrides, fingerprint)
 
 
 def runs_within(paths: Sequence[str | Path] | str | Path) -> list[Path]:
