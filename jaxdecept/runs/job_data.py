@@ -32,7 +32,7 @@ class JobData:
         self._rows = identity.describe_rows(self.corpus, [""] * len(self.corpus), columns)
 
     def rows(self, parts: Sequence[str], columns: Collection[str] | None = None) -> list[Row]:
-        """What a run with these parts remembers. `columns` are its model's, if it reads fewer than the job."""
+        """What a run with these parts remembers. `columns` are its model's, if not all the job's."""
         has_audio = columns is None or "audio" in columns
         speakers = self.ties.speakers or [None] * len(parts)
         return [

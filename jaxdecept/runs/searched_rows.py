@@ -1,6 +1,6 @@
 """The rows that a search saw, which cannot test the settings that it chose.
 
-A search's config carries a sample of them in `tune.seen`, so it needs neither the search's folder nor its ids.
+A search's config carries a sample of them in `tune.seen`, so it can be copied away from its folder.
 """
 
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,8 @@ def refuse_searched(config: Config, data: JobData, tests: Iterable[Sequence[int]
         raise ConfigError(
             f"A search chose these settings on rows of {data.corpus.source} that would now be tested, so the "
             "score would not be held out. For a held-out score, run `jaxdecept train SEARCH/best.toml --data "
-            "DATA --out RUN` on the search's data, with no --seeds and no other seed or split; or use new data."
+            "DATA --out RUN` on the search's data, with no --seeds and no other seed or split. "
+            "Or use new data."
         )
 
 

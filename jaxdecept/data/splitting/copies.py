@@ -45,7 +45,7 @@ class Signatures:
         return text_copies.families(self.texts)
 
     def copies_of(self, known: np.ndarray) -> np.ndarray:
-        """[N] whether a row outside the mask `known` shares its text, or any of its sound, with one inside."""
+        """[N] whether a row outside the mask `known` shares its text or any of its sound with one inside."""
         is_copy = np.isin(self.families, self.families[known]) & (self.families >= 0)
         if any(self.sounds):
             from jaxdecept.data.same_sound import same_sounds

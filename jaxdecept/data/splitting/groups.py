@@ -166,7 +166,7 @@ class Ties:
         return bool(np.count_nonzero(counts, axis=0).min() >= parts)
 
     def _stretches(self, rows: np.ndarray, parts: int, count: int) -> np.ndarray:
-        """At least `count` runs of neighbouring segments, and more if each part needs that for both classes."""
+        """At least `count` runs of neighbouring segments, and more if the parts need it for both classes."""
         clips = self.corpus.clips or ()
         ranks = np.argsort(np.argsort([clips[row].start or 0 for row in rows], stable=True))
         while count < len(rows) and not self._can_deal(ranks * count // len(rows), rows, parts):

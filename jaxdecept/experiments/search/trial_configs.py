@@ -13,7 +13,7 @@ from jaxdecept.errors import ConfigError
 
 
 class TrialConfigs:
-    """The configs of a search. `stored` is the space of its earlier trials, which wins over the default one."""
+    """The configs of a search. `stored` is the space of its earlier trials, which wins over the default."""
 
     def __init__(
         self, base: Config, stored: Mapping[str, distributions.BaseDistribution] | None = None

@@ -105,8 +105,8 @@ def _search(study: optuna.Study, configs: TrialConfigs, train: Corpus, validatio
             failed.append(trial.params)
         if len(failed) == _MOST_FAILURES:
             raise TrainingError(
-                f"{_MOST_FAILURES} trials in a row diverged or ran out of memory. The last: {failure}. Give each "
-                "worker a device of its own, or lower the rates and sizes of tune.space. "
+                f"{_MOST_FAILURES} trials in a row diverged or ran out of memory. The last: {failure}. "
+                "Give each worker a device of its own, or lower the rates and sizes of tune.space. "
                 "The same command carries on."
             )
 
