@@ -195,10 +195,7 @@ def test_evaluate_scores_neither_reworded_copies_nor_unused_rows(corpus, tmp_pat
     saved = RunFolder(tmp_path).read_metrics()
     assert jaxdecept.evaluate(tmp_path, uneven)["test"] == saved["test"]
     shouted = dataclasses.replace(uneven, ids=None, texts=[f'"{text.upper()}!"' for text in uneven.texts])
-    assert (
-        jaxdecept.evaluate(tmp_path, shouted)["left_out"]
-        == saved["rows"]["train"] + saved["rows"]["validation"]
-    )
+    assert jaxdecept.evaluate(tmp_path, shouted)["left_out"] == len(uneven) - saved["rows"]["test"]
 
 
 def test_beating_a_baseline_below_chance_is_no_win():

@@ -61,11 +61,9 @@ def scored_rows(run: str | Path, corpus: Corpus, columns: Collection[str], *, in
     if include_seen:
         return corpus
     held_out = np.zeros(len(corpus), bool)
-    # A row under another id that was not tested may have been unused, which does not bar it.
-    settled = {index: row for index, row in own.items() if row.split == "test" or row.id == rows[index].id}
-    if len(settled) < len(corpus):
+    if len(own) < len(corpus):
         held_out = ~_given_away(folder, recorded, corpus, rows, columns)
-    for index, row in settled.items():
+    for index, row in own.items():
         held_out[index] = row.split == "test"
     if not held_out.any():
         raise DataError(
