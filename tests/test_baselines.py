@@ -16,12 +16,21 @@ import jaxdecept
 from jaxdecept.classifiers.fusion import mixture_weights
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.errors import ConfigError, DataError
+from jaxdecept.features.text.words import tokenize
 from jaxdecept.runs.run_folder import RunFolder
 
 
 @pytest.fixture(scope="module")
 def parts(small_corpus):
     return small_corpus.take(range(56)), small_corpus.take(range(56, 80))
+
+
+def words(text):
+    """The tokens that n-grams are made of, for English."""
+    return [token for token in tokenize(text) if len(token) > 1]
+
+
+OURS = {"tokenizer": words, "token_pattern": None}
 
 
 def saved_and_restored(preset, overrides, train, folder):
@@ -37,12 +46,15 @@ def saved_and_restored(preset, overrides, train, folder):
 @pytest.mark.parametrize(
     ("overrides", "vectorizer"),
     [
-        ({}, CountVectorizer(ngram_range=(1, 3))),
+        ({}, CountVectorizer(**OURS, ngram_range=(1, 3))),
         (
             {"weighting": "binary", "stop_words": True},
-            CountVectorizer(ngram_range=(1, 3), binary=True, stop_words="english"),
+            CountVectorizer(**OURS, ngram_range=(1, 3), binary=True, stop_words="english"),
         ),
-        ({"weighting": "tfidf", "longest": 1, "min_texts": 2}, TfidfVectorizer(sublinear_tf=True, min_df=2)),
+        (
+            {"weighting": "tfidf", "longest": 1, "min_texts": 2},
+            TfidfVectorizer(**OURS, sublinear_tf=True, min_df=2),
+        ),
     ],
 )
 def test_logistic_regression_equals_scikit_learns_pipeline(parts, tmp_path, overrides, vectorizer):
@@ -58,7 +70,9 @@ def test_logistic_regression_equals_scikit_learns_pipeline(parts, tmp_path, over
 def test_the_svms_probabilities_keep_its_decisions_and_order(parts, tmp_path):
     train, test = parts
     p = saved_and_restored("ngram", {}, train, tmp_path)[0].predict_proba(test)
-    peer = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), LinearSVC(random_state=0))
+    peer = make_pipeline(
+        TfidfVectorizer(**OURS, ngram_range=(1, 2), sublinear_tf=True), LinearSVC(random_state=0)
+    )
     scales = np.log(p / (1 - p)) / peer.fit(train.texts, train.labels).decision_function(test.texts)
     assert scales.min() > 0
     np.testing.assert_allclose(scales, scales[0], rtol=1e-4)
@@ -73,7 +87,7 @@ def test_a_stored_forest_equals_scikit_learns(parts, tmp_path, preset, select):
     model, record = saved_and_restored(preset, {"model.trees": 25, "model.select": select}, train, tmp_path)
     x = [jaxdecept.features.extract(part.clips, "is09") for part in parts]
     if "ngram" in preset:
-        counts = CountVectorizer(ngram_range=(1, 3)).fit(train.texts)
+        counts = CountVectorizer(**OURS, ngram_range=(1, 3)).fit(train.texts)
         x = [
             sparse.hstack([rows, counts.transform(part.texts)], "csr")
             for rows, part in zip(x, parts, strict=True)

@@ -1,3 +1,4 @@
+import gzip
 import zipfile
 
 import numpy as np
@@ -66,3 +67,33 @@ def test_real_vectors_put_like_words_together(real_data):
     vectors, found = read_glove(source, ["monday", "friday", "dog"], dimensions=25)
     assert found.all()
     assert np.linalg.norm(vectors[0] - vectors[1]) < np.linalg.norm(vectors[0] - vectors[2]) / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("v.vec.gz", lambda text: gzip.compress(text.encode())),
+        ("v.txt", lambda text: text.encode("utf-16")),
+        ("v.tsv", lambda text: text.replace(" ", "\t").replace("\n", "\r").encode()),
+        ("v.vec", lambda text: text.encode() + b"other 1 1\n" * 2000 + b"cut\xd0 1 1\n"),
+    ],
+)
+def test_other_forms_of_a_file_give_the_same(tmp_path, name, pack):
+    (tmp_path / name).write_bytes(pack("3 2\n\u00a0 0 1\n.\u00a0. 2 3\ncaf\u00e9 4 5\n"))
+    vectors, _ = read_glove(tmp_path / name, ["caf\u00e9", ".", "\u00a0"], dimensions=2)
+    assert vectors.tolist() == [[4, 5], [0, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("header", ["", "3 2\n"])
+def test_a_phrase_that_ends_in_a_number_is_not_its_first_word(tmp_path, header):
+    (tmp_path / "v.vec").write_text(header + "room 101 3 4\nthe 1 2\nroom 6 7\n")
+    assert read_glove(tmp_path / "v.vec", ["room"], dimensions=2)[0].tolist() == [[6, 7]]
+
+
+@pytest.mark.parametrize(
+    "data", [b"1 2\nthe " + np.float32([1, 2]).tobytes(), "the 1 2\ncaf\u00e9 3 4\n".encode("cp1252")]
+)
+def test_a_file_that_is_not_unicode_text_is_refused_as_such(tmp_path, data):
+    (tmp_path / "v.bin").write_bytes(data)
+    with pytest.raises(DataError, match=r"not UTF-8 text.*binary formats"):
+        read_glove(tmp_path / "v.bin", ["the", "caf\u00e9"], dimensions=2)

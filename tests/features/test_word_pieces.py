@@ -1,12 +1,15 @@
 """Word pieces: agreement with transformers, windows, sentences and saved files."""
 
+import json
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from jaxdecept.errors import ConfigError, DataError, RunError
+from jaxdecept.features.masking import Variant
 from jaxdecept.features.text.word_pieces import WordPieces
 
 # MiniLM's tokenizer file asks for truncation and padding at 128.
@@ -94,14 +97,15 @@ def test_a_window_never_doubles_a_separator(tmp_path):
     assert cut == [[2, 5, 7, 3], [2, 6, 7, 3]]
 
 
-def test_a_saved_file_loads_without_transformers(pieces, tmp_path):
-    pieces.save(tmp_path / "pieces.json")
+def test_a_tokenizer_file_loads_without_transformers(pieces, tmp_path):
+    pieces.save(tmp_path / "tokenizer.json")
     script = (
-        "import sys; from jaxdecept.features.word_pieces import WordPieces;"
-        "WordPieces.load(sys.argv[1]).encode(['a'], max_length=8);"
+        "import sys; from jaxdecept.features.text.word_pieces import WordPieces;"
+        "WordPieces.load(sys.argv[1] + '/tokenizer.json').encode(['a'], max_length=8);"
+        "WordPieces.from_pretrained(sys.argv[1]);"
         "assert not {'transformers', 'torch', 'huggingface_hub'} & set(sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", script, tmp_path / "pieces.json"], check=True)
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
 
 
 def test_mistakes_are_explained(pieces, tmp_path):
@@ -114,3 +118,37 @@ def test_mistakes_are_explained(pieces, tmp_path):
         WordPieces.load(tmp_path / "tokenizer.json")
     with pytest.raises(ConfigError, match="max_length = 2"):
         pieces.encode(["a"], max_length=2)
+
+
+@pytest.mark.parametrize("named", ["RobertaTokenizer", "BertTokenizer"])
+def test_a_tokenizer_file_is_used_as_it_is(tmp_path, named):
+    ids = {"<s>": 0, "</s>": 1, "<unk>": 2, "I": 3, "i": 4, "was": 5}
+    tokenizer = Tokenizer(models.WordPiece(ids, unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.RobertaProcessing(("</s>", 1), ("<s>", 0))
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": named}))
+    assert windows(WordPieces.from_pretrained(tmp_path), "I was i") == [[0, 3, 5, 4, 1]]
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (
+            {"tokenizer_class": "BertJapaneseTokenizer", "word_tokenizer_type": "basic"},
+            "BertJapaneseTokenizer exists only as Python code",
+        ),
+        ({"tokenizer_class": "RobertaTokenizer"}, "finds no words in vocab.txt"),
+    ],
+)
+def test_a_vocabulary_of_another_tokenizer_is_not_read_as_berts(tmp_path, table, cause):
+    (tmp_path / "vocab.txt").write_text("\n".join(VOCABULARY))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(table))
+    with pytest.raises(DataError, match=cause):
+        WordPieces.from_pretrained(tmp_path)
+
+
+def test_a_lone_surrogate_is_read_as_a_question_mark(pieces):
+    assert windows(pieces, "a \ud83d b") == windows(pieces, "a ? b")
+    ((masked,),) = pieces.encode(["a \ud83d b"], max_length=8, variants=[Variant(0, ((4, 5),))]).windows
+    assert masked.tolist() == [*windows(pieces, "a ?")[0][:-1], pieces.mask_id, pieces.separator_id]

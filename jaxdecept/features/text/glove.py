@@ -1,8 +1,11 @@
-"""GloVe word vectors, streamed from a text file or a zip of them."""
+"""Word vectors in the text format of GloVe, word2vec and fastText, streamed from a file or an archive."""
 
 import codecs
+import gzip
 import io
 import itertools
+import re
+import statistics
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator, Sequence
@@ -19,97 +22,143 @@ from jaxdecept.errors import DataError
 TWITTER_URL = "https://huggingface.co/stanfordnlp/glove/resolve/main/glove.twitter.27B.zip"
 _TWITTER_DIMENSIONS = (25, 50, 100, 200)
 _MAX_LINE = 1 << 20
+_LINES_TO_PEEK = 20
+_MOST_UNDECODED = 0.001  # of the lines: word2vec cuts a few long words in the middle of a character
 
-Lines = Iterator[tuple[int, bytes]]
+# Only spaces and tabs part the fields: to `str.split`, a token such as U+0085 is white space.
+_FIELD = re.compile(r"[^ \t\n]+")
+_HEADER = re.compile(r"[0-9]+[ \t]+([0-9]+)\s*")  # word2vec's: the count of words, then of dimensions
+_UNDECODED = re.compile("[\x00\udc80-\udcff]")
+
+Lines = Iterator[tuple[int, str]]
 
 
 def read_glove(source: str | Path, words: Sequence[str], *, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     """Vectors [len(words), dimensions], zero for words that the file lacks, and a mask of those found.
 
-    `source` is a text file, a zip of them, or "twitter", a large download made once.
+    `source` is a text file in UTF-8 or UTF-16, which may be gzipped, a zip of such files, or "twitter", a
+    large download made once. Raises DataError for another format, another size of vector, or a damaged line.
     """
     if source == "twitter":
         if dimensions not in _TWITTER_DIMENSIONS:
             raise _mismatch("GloVe Twitter", _TWITTER_DIMENSIONS, dimensions)
         source = files.download(TWITTER_URL, sha256=None)
     path = Path(source).expanduser()
-    wanted: dict[bytes, list[int]] = {}
-    for row, word in enumerate(words):
-        wanted.setdefault(word.encode(errors="replace"), []).append(row)
-    vectors, found = np.zeros((len(words), dimensions), np.float32), np.zeros(len(words), bool)
     try:
         with _open(path, dimensions) as lines:
-            # Bytes, parted at ASCII spaces only: to `str.split`, a token such as U+0085 is white space.
-            for number, line in lines if wanted else ():
-                token, _, rest = line.partition(b" ")
-                if token not in wanted:
-                    continue
-                fields = rest.split()
-                if len(fields) > dimensions and _numbers(fields) is None:
-                    continue  # a token with spaces in it, which only begins like the one we want
-                vector = _numbers(fields)
-                if vector is None or len(vector) != dimensions or not np.isfinite(vector).all():
-                    raise DataError(
-                        f"{path}, line {number}: expected a word and {dimensions} finite numbers. "
-                        "The file is damaged; fetch it again."
-                    )
-                rows = wanted.pop(token)
-                vectors[rows], found[rows] = vector, True
-                if not wanted:
-                    break
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            by_word = _find(set(words), lines, dimensions, path)
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, UnicodeError) as error:
         raise DataError(
-            f"Cannot read word vectors from {path} ({error}). Name a GloVe text file, a zip, or 'twitter'."
+            f"Cannot read word vectors from {path} ({error}). Name a text file, a .gz, a .zip, or 'twitter'."
         ) from error
-    return vectors, found
+    vectors = np.zeros((len(words), dimensions), np.float32)
+    for row, word in enumerate(words):
+        vectors[row] = by_word.get(word, 0)
+    return vectors, np.array([word in by_word for word in words], bool)
+
+
+def _find(wanted: set[str], lines: Lines, dimensions: int, path: Path) -> dict[str, np.ndarray]:
+    """The first vector of each wanted word that has one."""
+    found: dict[str, np.ndarray] = {}
+    number = 0
+    undecoded = 0
+    for number, line in lines:
+        if len(found) == len(wanted):
+            return found
+        if not line.isascii() and _UNDECODED.search(line):
+            undecoded += 1
+        first = _FIELD.search(line)
+        if not first or first[0] not in wanted or first[0] in found:
+            continue
+        word, *fields = _FIELD.findall(line)
+        vector = _last_numbers(fields)[-dimensions:]
+        if len(vector) < dimensions or not np.isfinite(vector).all():
+            raise DataError(
+                f"{path}, line {number}: expected a word and {dimensions} finite numbers. "
+                "The file is damaged; fetch it again."
+            )
+        if len(fields) == dimensions:  # with more, it is a phrase that begins with the word, as "room 101"
+            found[word] = vector
+    if undecoded > _MOST_UNDECODED * number:
+        raise _not_text(path)
+    return found
 
 
 @contextmanager
 def _open(path: Path, dimensions: int) -> Iterator[Lines]:
     """The lines of the first file at `path` whose vectors have that many dimensions."""
     sizes = set()
+    is_binary = False
     with closing(_candidates(path)) as candidates:
         for file in candidates:
-            size, lines = _peek(file)
+            lines = _numbered_lines(file)
+            head = list(itertools.islice(lines, _LINES_TO_PEEK))
+            size, body = _size_and_body(head)
             if size == dimensions:
-                yield lines
+                yield itertools.chain(body, lines)
                 return
-            sizes.add(size)
+            if any(_UNDECODED.search(line) for _, line in head) and size <= 1:
+                is_binary = True
+            else:
+                sizes.add(size)
+    if sizes <= {0} and is_binary:
+        raise _not_text(path)
     if sizes <= {0}:
-        raise DataError(f"{path} holds no word vectors. Each line must be a word, then numbers, in UTF-8.")
+        raise DataError(
+            f"{path} holds no word vectors. Each line must be a word and then numbers with decimal points, "
+            "parted by spaces."
+        )
     raise _mismatch(str(path), sorted(sizes - {0}), dimensions)
 
 
 def _candidates(path: Path) -> Generator[IO[bytes], None, None]:
     if path.suffix.lower() != ".zip":
-        with path.open("rb") as file:
-            yield file
+        opener = gzip.open if path.suffix.lower() == ".gz" else open
+        with opener(path, "rb") as file:
+            yield file  # type: ignore[misc]
         return
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             if not files.is_clutter(name):
                 with archive.open(name) as member:
-                    yield io.BufferedReader(member, 1 << 20)  # type: ignore[type-var]
+                    yield member
 
 
-def _peek(file: IO[bytes]) -> tuple[int, Lines]:
-    """The size of a file's vectors (0 if it has none), and its numbered lines without a word2vec header."""
-    lines = enumerate(iter(partial(file.readline, _MAX_LINE), b""), start=1)
-    for number, line in lines:
-        line = line.removeprefix(codecs.BOM_UTF8)
-        fields = line.split()
-        if not fields or (number == 1 and len(fields) == 2 and all(map(bytes.isdigit, fields))):
-            continue
-        vector = _numbers(line.partition(b" ")[2].split())
-        return 0 if vector is None else len(vector), itertools.chain([(number, line)], lines)
-    return 0, lines
+def _numbered_lines(file: IO[bytes]) -> Lines:
+    """The lines that are not blank."""
+    is_utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    file.seek(0)
+    with io.TextIOWrapper(file, "utf-16" if is_utf16 else "utf-8-sig", "surrogateescape") as text:
+        for number, line in enumerate(iter(partial(text.readline, _MAX_LINE), ""), start=1):
+            if not line.isspace():
+                yield number, line
 
 
-def _numbers(fields: list[bytes]) -> np.ndarray | None:
-    try:
-        return np.array([float(field) for field in fields])
-    except ValueError:
-        return None
+def _size_and_body(head: list[tuple[int, str]]) -> tuple[int, list[tuple[int, str]]]:
+    """The size of the vectors in a file's first lines (0 if none), and those lines without a header."""
+    sizes = [len(_last_numbers(_FIELD.findall(line)[1:])) for _, line in head]
+    if head and (header := _HEADER.fullmatch(head[0][1])) and int(header[1]) in sizes[1:]:
+        return int(header[1]), head[1:]
+    return statistics.mode(sizes or [0]), head
+
+
+def _last_numbers(fields: list[str]) -> np.ndarray:
+    """The numbers that end a line."""
+    numbers = []
+    for field in reversed(fields):
+        try:
+            numbers.append(float(field))
+        except ValueError:
+            break
+    return np.array(numbers[::-1])
+
+
+def _not_text(path: Path) -> DataError:
+    return DataError(
+        f"{path} is not UTF-8 text. The binary formats of word2vec and fastText are not read: name the .vec "
+        "or .txt file of these vectors, or write one with gensim's save_word2vec_format(binary=False). "
+        "If it is text in another encoding, save it as UTF-8."
+    )
 
 
 def _mismatch(source: str, sizes: Sequence[int], dimensions: int) -> DataError:

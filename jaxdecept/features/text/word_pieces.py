@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -14,7 +14,8 @@ from tokenizers import Tokenizer
 from jaxdecept.errors import ConfigError, DataError, RunError
 from jaxdecept.features.masking import Span, Variant, touched
 from jaxdecept.files import write_text
-from jaxdecept.nn.pretrained.hub import find_file
+from jaxdecept.nn.pretrained.hub import find_file, read_json
+from jaxdecept.word_boundaries import without_surrogates
 
 # Closing punctuation, with any quotes or brackets after it, before white space. Titles end no sentence.
 _SENTENCE_END = re.compile(
@@ -32,7 +33,7 @@ class Encoded:
 
 
 class WordPieces:
-    """A BERT or RoBERTa tokenizer. A special token that is spelled out in a text stays text."""
+    """An encoder's tokenizer. A special token that is spelled out in a text stays text."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         tokenizer.no_truncation()
@@ -49,20 +50,17 @@ class WordPieces:
 
     @classmethod
     def from_pretrained(cls, name_or_folder: str | Path) -> Self:
-        """The tokenizer of a Hub model or a folder."""
-        # Without a vocabulary, transformers builds a tokenizer that knows no word, and does not say so.
+        """The tokenizer of a Hub model or a folder.
+
+        A tokenizer.json is used as it is. Without one, transformers builds the tokenizer from the
+        vocabulary. Raises DataError where that fails, or where the tokenizer exists only as Python code.
+        """
         mend = "Save the model's tokenizer beside its weights."
-        vocabulary = find_file(name_or_folder, "tokenizer.json", "vocab.txt", "vocab.json", mend=mend)
-
-        import transformers
-
-        kind = transformers.BertTokenizer if vocabulary.name == "vocab.txt" else transformers.AutoTokenizer
+        path = find_file(name_or_folder, "tokenizer.json", "vocab.txt", "vocab.json", mend=mend)
         try:
-            source = str(Path(name_or_folder).expanduser())
-            loaded = kind.from_pretrained(source, trust_remote_code=False)
-            if _is_cased_without_saying_so(vocabulary):
-                loaded = kind.from_pretrained(source, do_lower_case=False)
-            return cls(loaded.backend_tokenizer)
+            if path.name == "tokenizer.json":
+                return cls(Tokenizer.from_file(str(path)))
+            return cls(_built_by_transformers(name_or_folder, path))
         except Exception as error:  # tokenizers raises plain Exception
             raise DataError(f"The tokenizer of '{name_or_folder}' could not be loaded: {error}") from error
 
@@ -126,6 +124,7 @@ class WordPieces:
 
     def _pieces(self, texts: Sequence[str], separate_sentences: bool, *, located: bool) -> list[np.ndarray]:
         """Each text's ids [N, 1]; or if `located`, which is slower, [N, 3] with each piece's span."""
+        texts = [without_surrogates(text) for text in texts]
         parts = [_sentences(text) if separate_sentences else [text] for text in texts]
         encode = self._tokenizer.encode_batch if located else self._tokenizer.encode_batch_fast
         encodings = iter(encode(list(itertools.chain.from_iterable(parts)), add_special_tokens=False))
@@ -153,11 +152,36 @@ class WordPieces:
         return windows
 
 
-def _is_cased_without_saying_so(vocabulary: Path) -> bool:
-    """With no settings to go by, transformers lowers the case even for a vocabulary that has capitals."""
-    if vocabulary.name != "vocab.txt" or vocabulary.with_name("tokenizer_config.json").exists():
-        return False
-    return b"A" in vocabulary.read_bytes().splitlines()
+def _built_by_transformers(name_or_folder: str | Path, vocabulary: Path) -> Tokenizer:
+    """AutoTokenizer's tokenizer, or BERT's for a vocab.txt whose checkpoint names no other."""
+    import transformers
+
+    settings = _optional_json(name_or_folder, "tokenizer_config.json")
+    config = _optional_json(name_or_folder, "config.json")
+    is_named = settings.get("tokenizer_class") or config.get("tokenizer_class")
+    is_berts = vocabulary.name == "vocab.txt" and not is_named and config.get("model_type", "bert") == "bert"
+    options: dict[str, Any] = {"trust_remote_code": False}
+    if vocabulary.name == "vocab.txt" and not settings and b"A" in vocabulary.read_bytes().splitlines():
+        options["do_lower_case"] = False  # transformers would lower the case, though there are capitals
+    kind = transformers.BertTokenizer if is_berts else transformers.AutoTokenizer
+    loaded = kind.from_pretrained(str(Path(name_or_folder).expanduser()), **options)
+
+    mend = "Put a tokenizer.json for this model beside its weights, or choose an encoder that has one."
+    name = type(loaded).__name__
+    if not hasattr(loaded, "backend_tokenizer"):
+        raise DataError(f"{name} exists only as Python code, which a run cannot store. {mend}")
+    # Without the files that it needs, transformers builds a tokenizer that knows no word, and is silent.
+    if set(loaded.get_vocab()) <= set(loaded.get_added_vocab()):
+        raise DataError(f"{name} finds no words in {vocabulary.name}. {mend}")
+    return loaded.backend_tokenizer
+
+
+def _optional_json(name_or_folder: str | Path, filename: str) -> dict[str, Any]:
+    try:
+        path = find_file(name_or_folder, filename, mend="")
+    except DataError:
+        return {}
+    return read_json(path)
 
 
 def _sentences(text: str) -> list[str]:
