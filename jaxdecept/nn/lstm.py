@@ -1,5 +1,6 @@
 """A bidirectional LSTM over padded or packed sequences."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import flax.linen as nn
@@ -7,13 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from jaxdecept.nn.recurrence import States, Steps, all_states, project, summed_states
+from jaxdecept.nn.recurrence import Direction, States, project, run
 
 PROJECTIONS = "projections"
 
 Summary = Literal["mean", "output", "output-and-state"]
 
-_NARROW = 32  # inputs up to this width cost less to project within the scan than to store projected
+_NARROW = 64  # inputs up to this width cost less to project within the scan than to store projected
 
 
 def _initial_bias(key: jax.Array, units: int) -> jax.Array:
@@ -22,7 +23,7 @@ def _initial_bias(key: jax.Array, units: int) -> jax.Array:
 
 def _edges(segments: jax.Array, *, first: bool) -> jax.Array:
     """[T, B] whether each step is the first of its run, or else whether it is the last."""
-    return (segments != jnp.roll(segments, 1 if first else -1, axis=0)).at[0 if first else -1].set(True)
+    return jnp.pad(segments[1:] != segments[:-1], [(1, 0) if first else (0, 1), (0, 0)], constant_values=True)
 
 
 class LSTM(nn.Module):
@@ -37,10 +38,7 @@ class LSTM(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     def __call__(self, x: jax.Array, segments: jax.Array, table: jax.Array | None = None) -> States:
-        steps, kernel, projections = self._prepare(x, segments, table)
-        if projections is not None:
-            steps = steps._replace(projected=projections[steps.projected])
-        return all_states(steps, kernel, self.reverse)
+        return _all_states([self], x, segments, table)[0]
 
     def summarize(
         self,
@@ -52,42 +50,77 @@ class LSTM(nn.Module):
         train: bool,
     ) -> jax.Array:
         """[count, units], or twice as wide with the state, for the segments 1 to `count`."""
-        counted = segments > 0 if summary == "mean" else (segments > 0) & _edges(segments, first=self.reverse)
-        targets = jnp.where(counted, segments - 1, count)
+        return _summaries([self], x, segments, table, count, summary, train)
 
-        def total(values: jax.Array) -> jax.Array:
-            return jax.ops.segment_sum(values.reshape(targets.size, -1), targets.ravel(), count)
-
-        if train:  # the backward pass needs every step's states anyway
-            h, c = map(total, self(x, segments, table))
-        else:
-            steps, kernel, projections = self._prepare(x, segments, table)
-            h, c = summed_states(steps, kernel, self.reverse, targets, count, projections)
-        if summary == "mean":
-            return h / total(jnp.ones(targets.shape)).clip(1)
-        return h if summary == "output" else jnp.concatenate([h, c], axis=-1)
+    @nn.nowrap
+    def _in_order(self, values: jax.Array) -> jax.Array:
+        """Steps [T, ...] in the order in which this direction reads them, or back again."""
+        return jnp.flip(values, 0) if self.reverse else values
 
     @nn.compact
-    def _prepare(
-        self, x: jax.Array, segments: jax.Array, table: jax.Array | None
-    ) -> tuple[Steps, jax.Array, jax.Array | None]:
+    def _direction(self, x: jax.Array, segments: jax.Array, table: jax.Array | None) -> Direction:
         width = (x if table is None else table).shape[-1]
         uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
         kernel = self.param("kernel", uniform, (width, 4 * self.units)).astype(self.dtype)
         recurrent = self.param("recurrent", uniform, (self.units, 4 * self.units)).astype(self.dtype)
         bias = self.param("bias", _initial_bias, self.units)
-        keep = ~_edges(segments, first=not self.reverse)[..., None]
-        steps = Steps(keep.astype(jnp.float32))
+        keep = ~_edges(self._in_order(segments), first=True)
+        direction = Direction(recurrent, bias, keep[..., None].astype(jnp.float32))
 
-        storing = self.is_mutable_collection(PROJECTIONS) and not self.is_initializing()
-        if table is not None and (storing or self.has_variable(PROJECTIONS, "table")):
-            projections = self.variable(PROJECTIONS, "table", lambda: project(table, kernel) + bias)
-            return steps._replace(projected=x), recurrent, projections.value
-        x = x if table is None else table[x]
+        if table is not None and self._uses_projections():
+            projections = self.variable(PROJECTIONS, "table", lambda: project(table, kernel))
+            return direction._replace(ids=self._in_order(x), table=jnp.asarray(projections.value))
+        x = self._in_order(x if table is None else table[x])
         if width > _NARROW:
-            return steps._replace(projected=project(x, kernel) + bias), recurrent, None
-        with_ones = jnp.concatenate([x, jnp.ones(keep.shape)], axis=-1, dtype=jnp.float32)
-        return steps._replace(raw=with_ones), jnp.vstack([recurrent, kernel, bias], dtype=self.dtype), None
+            return direction._replace(projected=project(x, kernel))
+        return direction._replace(kernel=jnp.vstack([recurrent, kernel]), raw=x.astype(jnp.float32))
+
+    @nn.nowrap
+    def _uses_projections(self) -> bool:
+        storing = self.is_mutable_collection(PROJECTIONS) and not self.is_initializing()
+        return storing or self.has_variable(PROJECTIONS, "table")
+
+
+def _directions(
+    lstms: Sequence[LSTM], x: jax.Array, segments: jax.Array, table: jax.Array | None
+) -> list[Direction]:
+    if table is not None and not any(lstm._uses_projections() for lstm in lstms):
+        x, table = table[x], None  # once for all directions, so that the table's gradient is one scatter
+    return [lstm._direction(x, segments, table) for lstm in lstms]
+
+
+def _all_states(
+    lstms: Sequence[LSTM], x: jax.Array, segments: jax.Array, table: jax.Array | None
+) -> list[States]:
+    found = run(_directions(lstms, x, segments, table))
+    return [(lstm._in_order(h), lstm._in_order(c)) for lstm, (h, c) in zip(lstms, found, strict=True)]
+
+
+def _summaries(
+    lstms: Sequence[LSTM],
+    x: jax.Array,
+    segments: jax.Array,
+    table: jax.Array | None,
+    count: int,
+    summary: Summary,
+    train: bool,
+) -> jax.Array:
+    """The summaries of all directions, side by side."""
+    directions = []
+    for lstm, direction in zip(lstms, _directions(lstms, x, segments, table), strict=True):
+        ordered = lstm._in_order(segments)
+        counted = (ordered > 0) & (ordered <= count)
+        if summary != "mean":
+            counted &= _edges(ordered, first=False)
+        directions.append(direction._replace(targets=jnp.where(counted, ordered - 1, count)))
+    sums = run(directions, count)
+    if summary == "output-and-state":
+        return jnp.concatenate([part for states in sums for part in states], axis=-1)
+    outputs = jnp.concatenate([h for h, _ in sums], axis=-1)
+    if summary == "output":
+        return outputs
+    lengths = jax.ops.segment_sum(jnp.ones(segments.size), segments.ravel() - 1, count)
+    return outputs / lengths.clip(1)[:, None]
 
 
 class BiLSTM(nn.Module):
@@ -106,8 +139,8 @@ class BiLSTM(nn.Module):
 
     def __call__(self, x: jax.Array, segments: jax.Array, table: jax.Array | None = None) -> jax.Array:
         """[B, T, 2 * units] outputs, zero at padding."""
-        halves = [lstm(*_time_first(x, segments), table)[0] for lstm in (self.forward, self.backward)]
-        outputs = jnp.concatenate(halves, axis=-1).swapaxes(0, 1)
+        halves = _all_states([self.forward, self.backward], *_time_first(x, segments), table)
+        outputs = jnp.concatenate([h for h, _ in halves], axis=-1).swapaxes(0, 1)
         return jnp.where(segments[..., None] > 0, outputs, 0).astype(self.dtype)
 
     def summarize(
@@ -126,8 +159,7 @@ class BiLSTM(nn.Module):
         the cost: it makes gradients faster, and without it no state is stored per step.
         """
         inputs = *_time_first(x, segments), table, count, summary, train
-        halves = [lstm.summarize(*inputs) for lstm in (self.forward, self.backward)]
-        return jnp.concatenate(halves, axis=-1).astype(self.dtype)
+        return _summaries([self.forward, self.backward], *inputs).astype(self.dtype)
 
 
 def _time_first(x: jax.Array, segments: jax.Array) -> tuple[jax.Array, jax.Array]:

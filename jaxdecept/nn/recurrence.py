@@ -1,20 +1,48 @@
-"""The LSTM's scan over time, in one direction. T is steps, B lanes and H units."""
+"""The LSTM's scan over time. T is steps, B lanes, H units and N the directions that share a scan.
 
-from functools import partial
-from typing import Any, NamedTuple
+Every direction runs forward here: the caller reverses the steps of a backward one.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 States = tuple[jax.Array, jax.Array]  # h and c, in float32
 
+_Carry = TypeVar("_Carry")
+_Step = TypeVar("_Step")
+_Stored = TypeVar("_Stored")
 
-class Steps(NamedTuple):
-    """What the scan reads. Inputs come either `projected`, or `raw` to share one product with the state."""
+_FEW_UNITS = 64  # up to here, a step on a CPU costs more to start than to compute
+_UNROLL = 1
 
+
+class Direction(NamedTuple):
+    """What the scan needs of one direction. Inputs are `raw`, or `projected`, or `ids` of a `table`."""
+
+    kernel: jax.Array  # [H, 4H]; with raw inputs [H + D, 4H], so that they share the state's product
+    bias: jax.Array  # [4H]
     keep: jax.Array  # [T, B, 1], 0 where the state restarts
-    projected: Any = None  # [T, B, 4H]
-    raw: Any = None  # [T, B, D]; the kernel is then [H + D, 4H]
+    raw: jax.Array | None = None  # [T, B, D]
+    projected: jax.Array | None = None  # [T, B, 4H]
+    ids: jax.Array | None = None  # [T, B]
+    table: jax.Array | None = None  # [V, 4H], projected
+    targets: jax.Array | None = None  # [T, B], the row of the sums to which each step's states are added
+
+
+class _Slopes(NamedTuple):
+    """The derivatives of one step, each [N, B, H]. With them stored, the backward scan only multiplies."""
+
+    c_by_input: jax.Array
+    c_by_forget: jax.Array
+    c_by_candidate: jax.Array
+    c_by_previous: jax.Array
+    h_by_output: jax.Array
+    h_by_c: jax.Array
 
 
 def project(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -23,74 +51,152 @@ def project(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return jnp.dot(rows, kernel, preferred_element_type=jnp.float32).reshape(*x.shape[:-1], -1)
 
 
-def _cell(z: jax.Array, c: jax.Array) -> States:
-    i, f, g, o = jnp.split(z, 4, axis=-1)  # input, forget, candidate, output: PyTorch's order
-    i, f, o = (0.5 * jnp.tanh(0.5 * x) + 0.5 for x in (i, f, o))  # the sigmoid, without a division
-    c = f * c + i * jnp.tanh(g)
-    return o * jnp.tanh(c), c
+def run(directions: Sequence[Direction], count: int | None = None) -> list[States]:
+    """Each direction's states [T, B, H] at every step.
 
-
-def _activate(h: jax.Array, step: Steps, kernel: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The gates before their nonlinearities, and the vector that met the kernel."""
-    seen = step.keep * h if step.raw is None else jnp.concatenate([step.keep * h, step.raw], axis=-1)
-    z = project(seen, kernel)
-    return z if step.projected is None else z + step.projected, seen
-
-
-def _zeros(rows: int, kernel: jax.Array) -> States:
-    zeros = jnp.zeros((rows, kernel.shape[1] // 4), jnp.float32)
-    return zeros, zeros
-
-
-def _scan(steps: Steps, kernel: jax.Array, reverse: bool) -> tuple[States, tuple[jax.Array, ...]]:
-    def advance(states: States, step: Steps) -> tuple[States, Any]:
-        (z, seen), c = _activate(states[0], step, kernel), step.keep * states[1]
-        states = _cell(z, c)
-        return states, (states, (z, seen, c))
-
-    return jax.lax.scan(advance, _zeros(steps.keep.shape[1], kernel), steps, reverse=reverse)[1]
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(2,))
-def all_states(steps: Steps, kernel: jax.Array, reverse: bool) -> States:
-    """[T, B, H] the states at every step."""
-    return _scan(steps, kernel, reverse)[0]
-
-
-@all_states.defjvp
-def _all_states_jvp(reverse: bool, primals: tuple, tangents: tuple) -> tuple[States, States]:
-    """The kernel's part stays outside the scan, so its gradient is one product and not one per step."""
-    (steps, kernel), (d_steps, d_kernel) = primals, tangents
-    states, (z, seen, c_before) = _scan(steps, kernel, reverse)
-    recurrent, direct = jnp.split(kernel, [kernel.shape[1] // 4])
-    d_inputs = d_steps.projected if steps.raw is None else project(d_steps.raw, direct)
-
-    @partial(jax.checkpoint, prevent_cse=False)  # the gates' slopes cost less to recompute than to store
-    def advance(d_states: States, step: tuple[jax.Array, ...]) -> tuple[States, States]:
-        (dh, dc), (keep, z, c, dz) = d_states, step
-        d_states = jax.jvp(_cell, (z, c), (dz + project(keep * dh, recurrent), keep * dc))[1]
-        return d_states, d_states
-
-    known = steps.keep, z, c_before, d_inputs + project(seen, d_kernel)
-    return states, jax.lax.scan(advance, _zeros(z.shape[1], kernel), known, reverse=reverse)[1]
-
-
-def summed_states(
-    steps: Steps, kernel: jax.Array, reverse: bool, targets: jax.Array, count: int, table: jax.Array | None
-) -> States:
-    """[count, H] the sums of the states that `targets` [T, B] sends to each row; other targets go nowhere.
-
-    Nothing is stored per step. With a `table` [V, 4H], `steps.projected` is [T, B] and indexes it.
+    With a `count`, it is their sums [count, H] by `targets` instead. A target of `count` goes nowhere.
     """
 
-    def advance(carried: tuple[States, States], x: tuple[Steps, jax.Array]) -> tuple[Any, None]:
-        ((h, c), sums), (step, target) = carried, x
-        step = step if table is None else step._replace(projected=table[step.projected])
-        states = _cell(_activate(h, step, kernel)[0], step.keep * c)
-        return (
-            states,
-            jax.tree.map(lambda total, x: total.at[target].add(x, mode="drop"), sums, states),
-        ), None
+    def together(directions: Sequence[Direction]) -> list[States]:
+        h, c = _states(tuple(directions), count)
+        return list(zip(jnp.unstack(h, axis=-3), jnp.unstack(c, axis=-3), strict=True))
 
-    start = _zeros(steps.keep.shape[1], kernel), _zeros(count, kernel)
-    return jax.lax.scan(advance, start, (steps, targets), reverse=reverse)[0][1]
+    def apart(directions: Sequence[Direction]) -> list[States]:  # each can then have a core of its own
+        return [states for direction in directions for states in together([direction])]
+
+    if len(directions) == 1 or len(directions[0].bias) <= 4 * _FEW_UNITS:
+        return together(directions)
+    return jax.lax.platform_dependent(directions, cpu=apart, default=together)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _states(directions: tuple[Direction, ...], count: int | None) -> States:
+    """[T, N, B, H] at every step, or the sums [N, count, H]."""
+    return _forward(directions, count)[0]
+
+
+def _forward(
+    directions: tuple[Direction, ...], count: int | None
+) -> tuple[States, tuple[_Slopes, tuple[jax.Array, ...]]]:
+    """The states, and for their derivatives the slopes and the vectors that met each direction's kernel."""
+    kernel = jnp.stack([direction.kernel for direction in directions])
+    bias = jnp.stack([direction.bias for direction in directions])[:, None]
+
+    def advance(
+        states: States, step: tuple[jax.Array | None, ...]
+    ) -> tuple[States, tuple[_Slopes, tuple[jax.Array, ...]]]:
+        keep, raw, projected, ids = step
+        seen = _joined(keep * states[0], raw).astype(kernel.dtype)
+        z = jnp.matmul(seen, kernel, preferred_element_type=jnp.float32) + bias
+        if projected is not None:
+            z += projected
+        if ids is not None:
+            z += jnp.stack([direction.table[own] for direction, own in zip(directions, ids, strict=True)])
+        states, slopes = _cell(z, states[1], keep)
+        return states, (slopes, jnp.unstack(seen))
+
+    steps = tuple(_stacked(directions, name) for name in ("keep", "raw", "projected", "ids"))
+    return _scan(advance, steps, directions, count)
+
+
+def _cell(z: jax.Array, c: jax.Array, keep: jax.Array) -> tuple[States, _Slopes]:
+    """One step from the gates' inputs z [N, B, 4H], in PyTorch's order: input, forget, candidate, output."""
+    # The sigmoid is a scaled tanh, so one pass serves all four gates.
+    scale = np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), c.shape[-1])
+    i, f, g, o = jnp.split(scale * jnp.tanh(scale * z) + (1 - scale), 4, axis=-1)
+    previous = keep * c
+    c = f * previous + i * g
+    squashed = jnp.tanh(c)
+    slopes = _Slopes(
+        c_by_input=g * i * (1 - i),
+        c_by_forget=previous * f * (1 - f),
+        c_by_candidate=i * (1 - g * g),
+        c_by_previous=f * keep,
+        h_by_output=squashed * o * (1 - o),
+        h_by_c=o * (1 - squashed * squashed),
+    )
+    return (o * squashed, c), slopes
+
+
+@_states.defjvp
+def _states_jvp(
+    count: int | None, primals: tuple[tuple[Direction, ...]], tangents: tuple[tuple[Direction, ...]]
+) -> tuple[States, States]:
+    """A linear scan, which JAX transposes for gradients."""
+    (directions,), (changes,) = primals, tangents
+    states, (slopes, seen) = _forward(directions, count)
+    # The weights' part stays outside the scan, so that their gradient is one product and not one per step.
+    direct = []
+    for direction, change, vectors in zip(directions, changes, seen, strict=True):
+        dz = project(vectors, change.kernel) + change.bias
+        if change.projected is not None:
+            dz += change.projected
+        if change.table is not None:
+            dz += change.table[direction.ids]
+        direct.append(dz)
+    # Transposed once here, or a CPU would do it in every step of the backward scan.
+    transposed = jnp.stack([direction.kernel.T for direction in directions])
+
+    def advance(d_states: States, step) -> tuple[States, None]:
+        keep, d_raw, direct, slope = step
+        d_seen = _joined(keep * d_states[0], d_raw).astype(transposed.dtype)
+        dz = jnp.einsum("nbk,nzk->nbz", d_seen, transposed, preferred_element_type=jnp.float32)
+        di, df, dg, do = jnp.split(dz + jnp.stack(direct), 4, axis=-1)
+        dc = slope.c_by_previous * d_states[1]
+        dc += slope.c_by_input * di + slope.c_by_forget * df + slope.c_by_candidate * dg
+        return (slope.h_by_output * do + slope.h_by_c * dc, dc), None
+
+    steps = _stacked(directions, "keep"), _stacked(changes, "raw"), direct, slopes
+    return states, _scan(advance, steps, directions, count)[0]
+
+
+def _scan(
+    advance: Callable[[States, _Step], tuple[States, _Stored]],
+    steps: _Step,
+    directions: tuple[Direction, ...],
+    count: int | None,
+) -> tuple[States, _Stored]:
+    """Advance from zero states. It gives them at every step or summed, and what `advance` stores."""
+    number, lanes, units = len(directions), directions[0].keep.shape[1], len(directions[0].bias) // 4
+    start = _zeros(number, lanes, units)
+    if count is None:
+
+        def keeping(states: States, step: _Step) -> tuple[States, tuple[States, _Stored]]:
+            states, stored = advance(states, step)
+            return states, (states, stored)
+
+        return jax.lax.scan(keeping, start, steps, unroll=_UNROLL)[1]
+
+    def summing(
+        carry: tuple[States, States], step: tuple[_Step, jax.Array]
+    ) -> tuple[tuple[States, States], _Stored]:
+        states, stored = advance(carry[0], step[0])
+        sums = jax.tree.map(functools.partial(_add_rows, step[1]), carry[1], states)
+        return (states, sums), stored
+
+    # All directions share one table of sums, in which each has a spare row for the states that do not count.
+    targets = _stacked(directions, "targets") + (count + 1) * np.arange(number)[:, None]
+    carry = start, _zeros(number * (count + 1), units)
+    (_, sums), stored = jax.lax.scan(
+        summing, carry, (steps, targets.reshape(len(targets), -1)), unroll=_UNROLL
+    )
+    return jax.tree.map(lambda total: total.reshape(number, count + 1, units)[:, :count], sums), stored
+
+
+def _zeros(*shape: int) -> States:
+    return jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.float32)
+
+
+def _add_rows(targets: jax.Array, total: jax.Array, states: jax.Array) -> jax.Array:
+    rows = states.reshape(len(targets), -1)
+    return total.at[targets].add(rows, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _stacked(directions: tuple[Direction, ...], name: str) -> jax.Array | None:
+    """[T, N, ...] one field of all directions."""
+    fields = [getattr(direction, name) for direction in directions]
+    return None if fields[0] is None else jnp.stack(fields, axis=1)
+
+
+def _joined(h: jax.Array, raw: jax.Array | None) -> jax.Array:
+    return h if raw is None else jnp.concatenate([h, raw], axis=-1)

@@ -11,7 +11,7 @@ MASK = np.arange(7) < np.array(LENGTHS)[:, None]
 ROWS = MASK * np.arange(1, 4)[:, None]
 
 
-@pytest.fixture(scope="module", params=[5, 40])  # narrow inputs are projected inside the scan
+@pytest.fixture(scope="module", params=[5, 70])  # narrow inputs are projected inside the scan
 def case(request):
     x = np.random.default_rng(0).normal(size=(3, 7, request.param)).astype(np.float32)
     lstm = BiLSTM(UNITS)
