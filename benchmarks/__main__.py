@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
+import traceback
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -84,9 +85,13 @@ def _time_row(row: Row | WholeJob, scratch: Path, options: Options) -> dict[str,
         timed = whole_jobs.time_sides(row, scratch, options)
     else:
         timed = warm_rows.time_sides(row, scratch, options)
-    for side in timed:
-        sides.append(side)
-        print(f"{row.name:<20} {side['title']:<32} {report.outcome(side)}", flush=True)
+    try:
+        for side in timed:
+            sides.append(side)
+            print(f"{row.name:<20} {side['title']:<32} {report.outcome(side)}", flush=True)
+    except Exception as error:  # such as a full disk; the other rows may still work
+        traceback.print_exc()
+        sides.append({"title": "the suite", "role": "suite", "error": repr(error)})
     if (folder / "facts.json").exists():
         facts = json.loads((folder / "facts.json").read_bytes())
         result |= {key: facts[key] for key in ("count", "unit", "flops")}

@@ -137,6 +137,8 @@ def time_sides(job: WholeJob, scratch: Path, options: Options) -> Iterator[Resul
     if "error" not in ours:
         ours |= _read_search(out, epochs, trials) if job.trials else _read_run(out)
     yield ours
+    if job.trials and "error" in ours:
+        return  # there are no trials for the peer to repeat
 
     scored_rows = rows if job.command == "crossval" else round(rows * corpora.HELD_OUT_SHARE)
     fastest = math.inf

@@ -7,7 +7,7 @@ import json
 import multiprocessing
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
 
 import jaxdecept
@@ -26,12 +27,21 @@ from jaxdecept.devices import compute_dtype
 from jaxdecept.errors import ConfigError
 
 _ROWS, _CLIPS = 160, 48
+_CORES_PER_WORKER = 4
 _FEATURE_TOLERANCE = 0.01  # in deviations of the feature across clips
 _LEAST_SHARE = 0.95  # rounding moves a peak or a pitch mark now and then
 _LOSS_TOLERANCE = 0.2  # as a share of how far the CPU's loss falls
 
 # Dropout is off, since its masks may differ between devices. The hybrid holds the DNN and the word BLSTM.
-_TRAINING = {"train.epochs": 4, "train.batch_size": 16, "train.patience": 0, "features.cache": False}
+_TRAINING = {
+    "train.epochs": 4,
+    "train.batch_size": 16,
+    "train.patience": 0,
+    "features.cache": False,
+    "split.validation": 0.2,
+    "split.test": 0.1,
+    "train.learning_rate": 3e-3,
+}
 _MODELS: dict[str, dict[str, Any]] = {
     "hybrid": {"model.dense.dropout": 0, "model.lstm.dropout": 0, "model.lstm.input_dropout": 0},
     "blstm-mfcc": {"model.lstm.dropout": 0},
@@ -54,8 +64,8 @@ class Trained(NamedTuple):
 
 
 def names() -> list[str]:
-    """The feature sets that have a JAX back end, and the models."""
-    return [*filter(_has_jax_backend, features.KINDS), *_MODELS]
+    """The models, and the feature sets that have a JAX back end."""
+    return [*_MODELS, *filter(_has_jax_backend, features.KINDS)]
 
 
 def check(chosen: Sequence[str], folder: Path) -> Iterator[Check]:
@@ -67,15 +77,19 @@ def check(chosen: Sequence[str], folder: Path) -> Iterator[Check]:
     corpus = read_corpus(synthetic_corpus(folder / "data", rows=_ROWS, seed=0, durations=seconds))
     words = sorted({word for text in corpus.texts or () for word in text.split()})
     encoder = write_random_encoder(folder / "encoder", words, layers=2, width=128, heads=2, dropout=0)
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, _use_cpu_alone) as cpu:
+    workers = max(joblib.cpu_count() // _CORES_PER_WORKER, 1)
+    cpu = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _use_cpu_alone)
+    threads = ThreadPoolExecutor(workers)
+    try:
         on_cpu = {name: cpu.submit(_compute, name, corpus, encoder, folder / "cpu") for name in chosen}
-        try:
-            for name in chosen:
-                here = partial(_compute, name, corpus, encoder, folder / "here")
-                yield _compare(name, corpus, here, on_cpu[name].result)
-        finally:
-            cpu.shutdown(cancel_futures=True)
+        here = {name: partial(_compute, name, corpus, encoder, folder / "here") for name in chosen}
+        # Compiling takes most of the time, so the features compile while the models train.
+        ahead = {name: threads.submit(here[name]).result for name in chosen if name not in _MODELS}
+        for name in chosen:
+            yield _compare(name, corpus, ahead.get(name, here[name]), on_cpu[name].result)
+    finally:
+        threads.shutdown(cancel_futures=True)
+        cpu.shutdown(cancel_futures=True)
 
 
 def compare_features(kind: str, found: np.ndarray, expected: np.ndarray) -> tuple[bool, str]:
