@@ -40,7 +40,7 @@ def _time_side(row: Row, side: Side, folder: Path, options: Options, fastest_pee
         "options": {
             "repeats": 1 if options.smoke else 3,
             "precision": machine["precision"],
-            "must_agree": side.role != "int8",
+            "role": side.role,
             "fastest_peer": fastest_peer,
         },
     }

@@ -79,10 +79,10 @@ WHOLE_JOBS = (
     ),
     WholeJob(
         "job-tune",
-        "tune hybrid, 30 trials of 15 epochs, 2,000 clips",
+        "tune hybrid, 30 trials of 20 epochs, 2,000 clips",
         "tune",
         "hybrid",
-        15,
+        20,
         trials=30,
         is_long=True,
     ),
@@ -95,13 +95,12 @@ def variants(job: WholeJob, options: Options) -> list[Variant]:
     has_lstm = job.preset != "dnn"
     on_gpu = options.machine["accelerator"]
     packed = has_lstm and on_gpu  # cuDNN runs both directions of packed rows in one call
-    found = [Variant(1, 1, packed)]
-    if job.command != "train":
-        found.insert(0, Variant(min(cores, corpora.FOLDS) if on_gpu else cores, 1, packed))
-    if not on_gpu:
-        found[-1:] = [Variant(1, cores), Variant(1, 1)]
-    if has_lstm:
+    found = [Variant(1, 1, packed)] if on_gpu else [Variant(1, cores), Variant(1, 1)]
+    if job.command == "train":
         found.append(replace(found[0], packed=not packed))
+    else:
+        several = Variant(min(cores, corpora.FOLDS) if on_gpu else cores, 1, packed)
+        found = [several, replace(several, packed=has_lstm and not packed), *found]
     found = list(dict.fromkeys(found))
     if options.all_peers:
         return found

@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import json
+import math
 import resource
 import sys
 import time
@@ -18,6 +19,12 @@ from jaxdecept.bench.timing import Timing, measure, time_once
 _MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # in the units of ru_maxrss
 _LEAST_AGREEMENT = 0.9  # openSMILE and JAX may name different frames where a contour ties
 _CONTENDING = 0.7  # of the fastest peer's rate; a slower peer sets no ratio, so one timed call is enough
+_VERY_LONG_SECONDS = 6.0  # beside such a call, the one-off costs of code that compiles nothing are small
+_ALREADY_WARM = 1.03  # a very long first call counts as timed if it took at most so many times the second
+
+
+def _seconds_at(rate: float, case: Case) -> float:
+    return case.facts["count"] / rate if rate else math.inf
 
 
 def _agreement(case: Case, outputs: Any, precision: str) -> float | None:
@@ -31,7 +38,7 @@ def _agreement(case: Case, outputs: Any, precision: str) -> float | None:
 
 
 def run_side(
-    ways: dict[str, Way], case: Case, *, repeats: int, precision: str, must_agree: bool, fastest_peer: float
+    ways: dict[str, Way], case: Case, *, repeats: int, precision: str, role: str, fastest_peer: float
 ) -> dict[str, Any]:
     """Time the best of `ways`. `fastest_peer` is the best rate of the peers that have run so far."""
     warm_ups: dict[str, float] = {}
@@ -46,12 +53,19 @@ def run_side(
             started = time.perf_counter()
             way.work()
         warm_ups[name] = time.perf_counter() - started
-        if must_agree and agreement is not None and agreement < _LEAST_AGREEMENT:
+        if role != "int8" and agreement is not None and agreement < _LEAST_AGREEMENT:
             sys.exit(f"Only {agreement:.1%} of the outputs agree with jaxdecept's, so nothing is timed.")
-    trials = {name: time_once(way.work) for name, way in ways.items()}
+    if role == "untuned" and min(warm_ups.values()) > max(
+        _VERY_LONG_SECONDS, _seconds_at(fastest_peer, case)
+    ):
+        trials = warm_ups
+    else:
+        trials = {name: time_once(way.work) for name, way in ways.items()}
     best = min(trials, key=trials.__getitem__)
     timing = Timing(warm_ups[best], [trials[best]])
-    if case.facts["count"] / trials[best] > _CONTENDING * fastest_peer:
+    if trials is not warm_ups and _CONTENDING * trials[best] < _seconds_at(fastest_peer, case):
+        if _VERY_LONG_SECONDS < timing.first < _ALREADY_WARM * trials[best]:
+            timing.seconds.insert(0, timing.first)
         timing = measure(ways[best].work, repeats, begun=timing)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return dataclasses.asdict(timing) | {
