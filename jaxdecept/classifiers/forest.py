@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from jaxdecept.classifiers import trees
+from jaxdecept.classifiers.calibration import calibrate, is_uneven
 from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
@@ -20,7 +21,13 @@ from jaxdecept.inputs.ngrams import Ngrams, NgramSettings
 from jaxdecept.inputs.statistics import AcousticVectors
 from jaxdecept.settings import Count, PositiveCount
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+    from sklearn.ensemble import RandomForestClassifier
+
 _TOP = 20
+_FOLD_TREES_SHARE = 0.05  # of the trees, for each forest that scores an inner fold
+_LEAST_FOLD_TREES = 20
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class ForestModel:
     ngrams: NgramSettings = NgramSettings()
 
 
-def _joined(acoustic: np.ndarray, ngram_rows: Any) -> Any:
+def _joined(acoustic: np.ndarray, ngram_rows: "csr_matrix | None") -> trees.Rows:
     from scipy import sparse
 
     return acoustic if ngram_rows is None else sparse.hstack([acoustic, ngram_rows], "csr", np.float32)
@@ -41,9 +48,11 @@ class ForestClassifier(Classifier):
     def __init__(
         self, settings: ForestModel, features: FeatureSettings, *, seed: int, class_weights: bool
     ) -> None:
-        self.settings, self.vectors = settings, AcousticVectors(features)
+        self.settings = settings
+        self.vectors = AcousticVectors(features)
         self.ngrams = Ngrams(settings.ngrams) if settings.kind == "forest-ngram" else None
-        self._options = {"random_state": seed, "class_weight": "balanced" if class_weights else None}
+        self._seed = seed
+        self._class_weights = class_weights
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -60,18 +69,11 @@ class ForestClassifier(Classifier):
         scratch: Path | None = None,
         watch: EpochWatcher | None = None,
     ) -> dict[str, Any]:
-        from sklearn.ensemble import RandomForestClassifier
-        from sklearn.feature_selection import SelectKBest
-
         self.vectors.fit(train)
-        x = _joined(self.vectors.encode(train, training=True), self.ngrams and self.ngrams.fit(train))
-        kept = np.arange(x.shape[1])
-        if 0 < self.settings.select < len(kept):
-            with warnings.catch_warnings(action="ignore"):  # constant features warn, and rank last
-                kept = SelectKBest(k=self.settings.select).fit(x, train.labels).get_support(indices=True)
-        forest = RandomForestClassifier(self.settings.trees, n_jobs=-1, **self._options)
-        forest.fit(x[:, kept], train.labels)
-        self.weights = trees.as_arrays(forest, kept)
+        ngram_rows = self.ngrams.fit(train) if self.ngrams else None
+        x = _joined(self.vectors.encode(train, training=True), ngram_rows)
+        forest, kept = self._grow(x, np.asarray(train.labels), self.settings.trees)
+        self.weights = trees.as_arrays(forest, kept, self._odds_factor(train, x))
         return {"top_feature_groups": self._top_groups(kept, forest.feature_importances_)}
 
     def save(self, folder: Path) -> None:
@@ -87,7 +89,8 @@ class ForestClassifier(Classifier):
         self.weights = read_arrays(folder)
 
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
-        x = _joined(self.vectors.encode(corpus, training=False), self.ngrams and self.ngrams.encode(corpus))
+        ngram_rows = self.ngrams.encode(corpus) if self.ngrams else None
+        x = _joined(self.vectors.encode(corpus, training=False), ngram_rows)
         return {"main": trees.predict(self.weights, x)}
 
     def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
@@ -95,9 +98,41 @@ class ForestClassifier(Classifier):
         acoustic = self.vectors.encode(corpus, training=False)[[variant.row for variant in variants]]
         return trees.predict(self.weights, _joined(acoustic, self.ngrams.encode_masked(corpus, variants)))
 
+    def _grow(
+        self, x: trees.Rows, labels: np.ndarray, count: int
+    ) -> tuple["RandomForestClassifier", np.ndarray]:
+        """A forest of `count` trees, and the columns of `x` that it reads."""
+        from sklearn.ensemble import RandomForestClassifier
+        from sklearn.feature_selection import SelectKBest
+
+        kept = np.arange(x.shape[1])
+        if 0 < self.settings.select < len(kept):
+            with warnings.catch_warnings(action="ignore"):  # constant features warn, and rank last
+                kept = SelectKBest(k=self.settings.select).fit(x, labels).get_support(indices=True)
+        class_weight = "balanced" if self._class_weights else None
+        forest = RandomForestClassifier(count, n_jobs=-1, random_state=self._seed, class_weight=class_weight)
+        return forest.fit(x[:, kept], labels), kept
+
+    def _odds_factor(self, train: Corpus, x: trees.Rows) -> float:
+        """What balances the forest's decisions at 0.5, going by small forests on inner folds."""
+        from scipy.special import logit
+
+        labels = np.asarray(train.labels)
+        if not (self._class_weights and is_uneven(labels)):
+            return 1.0
+        count = max(round(_FOLD_TREES_SHARE * self.settings.trees), _LEAST_FOLD_TREES)
+
+        def log_odds(fitted: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+            forest, kept = self._grow(x[fitted], labels[fitted], count)
+            p = trees.predict(trees.as_arrays(forest, kept), x[held_out])
+            return logit((count * p + 0.5) / (count + 1))  # half a vote for each class keeps it finite
+
+        return float(np.exp(-calibrate(train, log_odds, seed=self._seed, class_weights=True).middle))
+
     def _top_groups(self, kept: np.ndarray, importances: np.ndarray) -> dict[str, float]:
         """Gini importance summed over each contour's statistics: Table 3 of Mendels et al."""
-        names, totals = self.vectors.names, defaultdict[str, float](float)
+        names = self.vectors.names
+        totals = defaultdict[str, float](float)
         for column, importance in zip(kept.tolist(), importances.tolist(), strict=True):
             group = (
                 re.sub(r"_sma[^\[]*(\[\d+\])?.*", r"\1", names[column]) if column < len(names) else "n-grams"

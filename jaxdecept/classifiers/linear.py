@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from jaxdecept.classifiers.calibration import Calibration, calibrate, is_uneven
 from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
@@ -14,8 +15,12 @@ from jaxdecept.files import read_arrays, write_arrays
 from jaxdecept.inputs.ngrams import Ngrams, NgramSettings
 from jaxdecept.settings import Positive
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.svm import LinearSVC
+
 _TOP = 10
-_CALIBRATION_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,10 @@ class LinearClassifier(Classifier):
     columns = ("text",)
 
     def __init__(self, settings: NgramModel, *, seed: int, class_weights: bool) -> None:
-        self.settings, self.ngrams = settings, Ngrams(settings.ngrams)
-        self._options = {"random_state": seed, "class_weight": "balanced" if class_weights else None}
+        self.settings = settings
+        self.ngrams = Ngrams(settings.ngrams)
+        self._seed = seed
+        self._class_weights = class_weights
 
     def fit(
         self,
@@ -41,20 +48,10 @@ class LinearClassifier(Classifier):
         scratch: Path | None = None,
         watch: EpochWatcher | None = None,
     ) -> dict[str, Any]:
-        from sklearn.linear_model import LogisticRegression
-        from sklearn.svm import LinearSVC
-
-        x, labels, is_svm = (
-            self.ngrams.fit(train),
-            np.asarray(train.labels),
-            self.settings.classifier == "svm",
-        )
-        learner = (LinearSVC if is_svm else LogisticRegression)(
-            C=self.settings.c, max_iter=5000, **self._options
-        )
-        scale = self._log_odds_per_margin(learner, x, labels) if is_svm else 1.0
-        learner.fit(x, labels)
-        self.weights = {"kernel": scale * learner.coef_[0], "bias": scale * learner.intercept_}
+        x = self.ngrams.fit(train)
+        slope, middle = self._calibration(train, x)
+        learner = self._learner().fit(x, train.labels)
+        self.weights = {"kernel": slope * learner.coef_[0], "bias": slope * (learner.intercept_ - middle)}
         return {"top_ngrams": self._top_ngrams()}
 
     def save(self, folder: Path) -> None:
@@ -71,22 +68,30 @@ class LinearClassifier(Classifier):
     def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
         return self._probabilities(self.ngrams.encode_masked(corpus, variants))
 
-    def _probabilities(self, rows: Any) -> np.ndarray:
+    def _probabilities(self, rows: "csr_matrix") -> np.ndarray:
         from scipy.special import expit
 
         return expit(rows @ self.weights["kernel"] + self.weights["bias"])
 
-    def _log_odds_per_margin(self, svm: Any, x: Any, labels: np.ndarray) -> float:
-        """Platt's scaling on out-of-fold training margins, without an offset, so that no decision changes."""
+    def _learner(self) -> "LinearSVC | LogisticRegression":
         from sklearn.linear_model import LogisticRegression
-        from sklearn.model_selection import cross_val_predict
+        from sklearn.svm import LinearSVC
 
-        folds = min(_CALIBRATION_FOLDS, np.bincount(labels).min())
-        if folds < 2:
-            return 1.0
-        margins = cross_val_predict(svm, x, labels, cv=folds, method="decision_function")
-        platt = LogisticRegression(fit_intercept=False, **self._options).fit(margins[:, None], labels)
-        return max(float(platt.coef_[0, 0]), 0.01)
+        kind = LinearSVC if self.settings.classifier == "svm" else LogisticRegression
+        class_weight = "balanced" if self._class_weights else None
+        return kind(C=self.settings.c, max_iter=5000, random_state=self._seed, class_weight=class_weight)
+
+    def _calibration(self, train: Corpus, x: "csr_matrix") -> Calibration:
+        """An SVM's margins always need a scale. Logistic regression needs one only to balance its classes."""
+        labels = np.asarray(train.labels)
+        if self.settings.classifier == "logistic" and not (self._class_weights and is_uneven(labels)):
+            return Calibration()
+
+        def margins(fitted: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+            x_fitted, x_held_out = self.ngrams.as_if_fitted_on(x, fitted, held_out)
+            return self._learner().fit(x_fitted, labels[fitted]).decision_function(x_held_out)
+
+        return calibrate(train, margins, seed=self._seed, class_weights=self._class_weights)
 
     def _top_ngrams(self) -> dict[str, dict[str, float]]:
         """The heaviest n-grams of each class: Table 2 of Mendels et al."""

@@ -1,14 +1,25 @@
 """A scikit-learn forest as plain arrays, which can be stored without pickle."""
 
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+    from sklearn.ensemble import RandomForestClassifier
+
+Rows: TypeAlias = "np.ndarray | csr_matrix"
 
 _WALKS_AT_ONCE = 1 << 18
 
 
-def as_arrays(forest: Any, columns: np.ndarray) -> dict[str, np.ndarray]:
-    """The nodes of all trees in one table. `columns` says which input column each of its features is."""
+def as_arrays(
+    forest: "RandomForestClassifier", columns: np.ndarray, odds_factor: float = 1.0
+) -> dict[str, np.ndarray]:
+    """The nodes of all trees in one table. `columns` says which input column each of its features is.
+
+    `predict` multiplies the odds of the trees' mean probability by `odds_factor`.
+    """
     trees = [estimator.tree_ for estimator in forest.estimators_]
     roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
     children = [np.stack([tree.children_left, tree.children_right], 1) for tree in trees]
@@ -22,23 +33,27 @@ def as_arrays(forest: Any, columns: np.ndarray) -> dict[str, np.ndarray]:
         "feature": feature.astype(np.int32),
         "threshold": np.concatenate([tree.threshold for tree in trees]),
         "p_deceptive": np.concatenate([tree.value[:, 0, 1] for tree in trees]),
+        "odds_factor": np.array([odds_factor]),
     }
 
 
-def predict(forest: dict[str, np.ndarray], x: Any) -> np.ndarray:
-    """[N] the trees' mean probability for dense or sparse rows."""
-    x, size = x[:, forest["columns"]], max(_WALKS_AT_ONCE // len(forest["roots"]), 1)
+def predict(forest: dict[str, np.ndarray], x: Rows) -> np.ndarray:
+    """[N] the probability of deception for dense or sparse rows."""
+    x = x[:, forest["columns"]]
+    size = max(_WALKS_AT_ONCE // len(forest["roots"]), 1)
     blocks = (x[first : first + size] for first in range(0, x.shape[0], size))
-    return np.concatenate([_walk(forest, b if isinstance(b, np.ndarray) else b.toarray()) for b in blocks])
+    p = np.concatenate([_walk(forest, b if isinstance(b, np.ndarray) else b.toarray()) for b in blocks])
+    factor = forest.get("odds_factor", 1.0)  # older runs store none
+    return (factor * p / (1 + (factor - 1) * p)).clip(0, 1)
 
 
 def _walk(forest: dict[str, np.ndarray], x: np.ndarray) -> np.ndarray:
     """Take every row down every tree, a level at a time."""
-    trees, children = len(forest["roots"]), forest["children"]
+    children = forest["children"]
     nodes = np.repeat(forest["roots"], len(x))
     walking = np.arange(len(nodes))
     while len(walking := walking[children[nodes[walking], 0] >= 0]):
         at = nodes[walking]
         goes_right = x[walking % len(x), forest["feature"][at]] > forest["threshold"][at]
         nodes[walking] = children[at, goes_right.astype(np.intp)]
-    return forest["p_deceptive"][nodes].reshape(trees, -1).mean(0)
+    return forest["p_deceptive"][nodes].reshape(-1, len(x)).mean(0)
