@@ -2,14 +2,37 @@
 
 import argparse
 import tomllib
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jaxdecept
 from jaxdecept.files import check_outputs
 
+if TYPE_CHECKING:
+    from jaxdecept.data import Reading
+
 DATA_HELP = "a manifest, a corpus as published, a folder per class, ott, demo or tfds:NAME"
 CONFIG_HELP = "a TOML file, or a preset such as hybrid, bert, ngram or paper/dnn"
+
+
+class _Once(argparse.Action):
+    """An option with one value. Given twice it is refused, since argparse would drop the first."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        given = vars(namespace).setdefault("given_once", {})
+        if given.setdefault(self.dest, values) != values:
+            mend = "Give it once; to read several tables together, join them into one."
+            if self.dest in ("deceptive", "truthful"):
+                mend = f"Give it once, as in {option_string} {given[self.dest]},{values}"
+            parser.error(f"{option_string} is given twice, as '{given[self.dest]}' and '{values}'. {mend}")
+        setattr(namespace, self.dest, values)
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -35,11 +58,14 @@ def add_data_options(parser: argparse.ArgumentParser, *, can_skip: bool = True) 
         "--column", type=_pair, action="append", default=[], metavar="OURS=YOURS",
         help="read a column under another name, as in text=review",
     )  # fmt: skip
-    parser.add_argument("--deceptive", metavar="VALUE", help="the label that means deceptive")
-    parser.add_argument(
-        "--features", metavar="FILE", help="acoustic features made elsewhere, in place of audio"
-    )
-    parser.add_argument("--speakers", metavar="FILE", help="a table of id and speaker")
+    for option, metavar, meaning in (
+        ("--deceptive", "VALUE,...", "the labels that mean deceptive"),
+        ("--truthful", "VALUE,...", "the labels that mean truthful"),
+        ("--encoding", "NAME", "the encoding of files that are not in Unicode, such as cp1251"),
+        ("--features", "FILE", "acoustic features made elsewhere, in place of audio"),
+        ("--speakers", "FILE", "a table of id and speaker"),
+    ):
+        parser.add_argument(option, action=_Once, metavar=metavar, help=meaning)
     if can_skip:
         parser.add_argument(
             "--skip-bad-audio", action="store_true", help="leave out rows with unusable audio"
@@ -61,10 +87,12 @@ def add_training_options(
     example: str = "train.epochs=5",
     can_skip: bool = True,
 ) -> None:
-    parser.add_argument(
-        "--data", required=required and not demo, default="demo" if demo else None,
-        help=DATA_HELP + " (default: demo, which is synthetic)" * demo,
-    )  # fmt: skip
+    if demo:
+        parser.add_argument(
+            "--data", action=_Once, default="demo", help=f"{DATA_HELP} (default: demo, which is synthetic)"
+        )
+    else:
+        parser.add_argument("--data", action=_Once, required=required, help=DATA_HELP)
     parser.add_argument("--out", required=required, type=Path, help="the folder; the same command resumes it")
     add_settings(parser, example)
     parser.add_argument("--overwrite", action="store_true", help="replace the results that are in --out")
@@ -85,13 +113,32 @@ def masking_flags(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def read_data(args: argparse.Namespace) -> "jaxdecept.Corpus":
+    """The command's corpus. If the command names a run, it is read as that run's own table was."""
+    from jaxdecept.data.reading import column_mapping
+
     return jaxdecept.read_corpus(
         args.data,
-        columns=dict(args.column),
+        columns=column_mapping(args.column),
         deceptive=args.deceptive,
+        truthful=args.truthful,
+        encoding=args.encoding,
         features=args.features,
         speakers=args.speakers,
+        like=_reading_of_run(args),
     )
+
+
+def _reading_of_run(args: argparse.Namespace) -> "Reading | None":
+    runs = [args.run] if getattr(args, "run", None) else getattr(args, "runs", [])
+    if not runs or getattr(args, "table_4", False):  # That trains runs of its own.
+        return None
+    from jaxdecept.runs.run_folder import RunFolder
+
+    # A cross-validation, or a folder of seeds, holds its runs one or two folders down.
+    top = Path(runs[0]).expanduser()
+    folders = chain([top], sorted(top.glob("*/")), sorted(top.glob("*/*/")))
+    readings = (RunFolder(folder).read_reading() for folder in folders)
+    return next(filter(None, readings), None)
 
 
 def add_unit_options(parser: argparse.ArgumentParser) -> None:

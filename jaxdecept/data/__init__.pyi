@@ -6,6 +6,7 @@ from .audio import read_clips as read_clips
 from .audio import to_samples as to_samples
 from .corpus import Corpus as Corpus
 from .corpus import Features as Features
+from .corpus import speaker_key as speaker_key
 from .demo import synthetic_corpus as synthetic_corpus
 from .reading import read_corpus as read_corpus
 from .segmenting.segmentation import segment as segment

@@ -1,7 +1,10 @@
 """The one form that every corpus takes."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,23 +21,43 @@ PARTS = ("train", "validation", "test")
 MAX_TEXT_CHARACTERS = 1_000_000
 
 _BY_CHANCE = 8  # with fewer rows of a class, one of thousands of features may equal the label
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def speaker_key(name: object) -> str:
+    """What is equal for all spellings of one speaker. It is empty for a speaker who is not named.
+
+    >>> speaker_key(" Ann") == speaker_key("ann"), speaker_key("01") == speaker_key(1.0)
+    (True, True)
+    """
+    key = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+    if number := re.fullmatch(r"(\d+)(?:[.,]0+)?", key):
+        return number[1].lstrip("0") or "0"
+    return key
 
 
 class Features:
     """Acoustic features made elsewhere: the names of F columns, and their values [N, F]."""
 
     def __init__(self, names: Iterable[object], values: ArrayLike) -> None:
-        self.names, self.values = tuple(map(str, names)), np.ascontiguousarray(values, np.float32)
-        if self.values.shape[1:] != (len(set(self.names)),) or len(set(self.names)) != max(
-            len(self.names), 1
-        ):
+        self.names = tuple(map(str, names))
+        self.values = np.ascontiguousarray(values, np.float32)
+        width = len(set(self.names))
+        if not width or width != len(self.names) or self.values.shape[1:] != (width,):
             raise DataError(
-                f"Features of shape {list(self.values.shape)} have {len(set(self.names))} distinct names. "
+                f"Features of shape {list(self.values.shape)} have {width} distinct names. "
                 "Give a matrix with a row for each example, and each column a name of its own."
             )
 
     def take(self, rows: Sequence[int]) -> "Features":
         return Features(self.names, self.values[list(rows)])
+
+    def first_not_finite(self) -> tuple[int, int] | None:
+        """The row and column of the first value that is NaN or infinite."""
+        rows = np.flatnonzero(~(np.isfinite(self.values.min(1)) & np.isfinite(self.values.max(1))))
+        if not len(rows):
+            return None
+        return int(rows[0]), int(np.isfinite(self.values[rows[0]]).argmin())
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -51,7 +74,7 @@ class Corpus:
     clips: tuple[Clip, ...] | None
     features: Features | None  # models of acoustic statistics read these in place of clips
     labels: np.ndarray | None  # int32, 1 for deceptive
-    speakers: tuple[str, ...] | None  # "" where unknown
+    speakers: tuple[str, ...] | None  # "" where unknown; each in the first of its spellings
     splits: tuple[str, ...] | None
     folds: tuple[str, ...] | None
     metadata: Mapping[str, tuple[str, ...]]
@@ -82,7 +105,7 @@ class Corpus:
             "texts": None if texts is None else tuple(texts),
             "clips": None if clips is None else tuple(map(_as_clip, clips)),
             "labels": None if labels is None else np.array(labels, ndmin=1),
-            "speakers": _strings(speakers),
+            "speakers": _one_spelling_each(_strings(speakers)),
             "splits": _strings(splits),
             "folds": _strings(folds),
             "row_numbers": None if row_numbers is None else tuple(row_numbers),
@@ -155,7 +178,7 @@ class Corpus:
             return clip_fingerprints(self.clips)
         if column != "audio" and self.texts:
             texts = self.texts if column == "text" else map(bare, self.texts)
-            return [xxhash.xxh3_128_hexdigest(text.encode(errors="surrogatepass")) for text in texts]
+            return [xxhash.xxh3_128_hexdigest(text.encode()) for text in texts]
         return [None] * len(self)
 
     def audio_problems(self, *, decode: bool = False) -> dict[int, str]:
@@ -185,7 +208,7 @@ class Corpus:
             if len(text) > MAX_TEXT_CHARACTERS:
                 self._refuse(index, f"the text has over {MAX_TEXT_CHARACTERS:,} characters. Divide it.")
         # White space around a text can give its label away, as it does in Ott.
-        return tuple(text.strip() for text in self.texts)
+        return _well_formed(tuple(text.strip() for text in self.texts))
 
     def _clean_labels(self) -> np.ndarray | None:
         if self.labels is None:
@@ -209,11 +232,10 @@ class Corpus:
                 self._refuse(index, f"the split is '{part}'. Use train, validation or test.")
 
     def _check_features(self) -> None:
-        if self.features and len(bad := np.argwhere(~np.isfinite(self.features.values))):
-            name = self.features.names[bad[0][1]]
-            self._refuse(
-                bad[0][0], f"the feature '{name}' is no finite number. Correct it, or remove the row."
-            )
+        if self.features and (bad := self.features.first_not_finite()):
+            row, column = bad
+            name = self.features.names[column]
+            self._refuse(row, f"the feature '{name}' is no finite number. Correct it, or remove the row.")
 
     def refuse_label_among_features(self) -> None:
         if (
@@ -233,7 +255,22 @@ class Corpus:
 
 
 def _strings(values: Iterable[object] | None) -> tuple[str, ...] | None:
-    return None if values is None else tuple(map(str, values))
+    return None if values is None else _well_formed(tuple(map(str, values)))
+
+
+def _well_formed(texts: tuple[str, ...]) -> tuple[str, ...]:
+    """Half an emoji, as a truncated JSON text may hold, becomes U+FFFD: tokenisers and files refuse it."""
+    if not any(_SURROGATE.search(text) for text in filterfalse(str.isascii, texts)):
+        return texts
+    return tuple(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for text in texts)
+
+
+def _one_spelling_each(speakers: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    if speakers is None:
+        return None
+    firsts = {"": ""}
+    spellings = {name: firsts.setdefault(speaker_key(name), name) for name in dict.fromkeys(speakers)}
+    return tuple(spellings[name] for name in speakers)
 
 
 def _as_clip(clip: Clip | Path | str) -> Clip:

@@ -10,12 +10,16 @@ from jaxdecept.data.audio import survey_clips, with_paths
 from jaxdecept.data.corpus import Corpus
 from jaxdecept.data.splitting import groups
 from jaxdecept.data.splitting.splits import CLASSES, natural_order, overlaps
+from jaxdecept.data.understanding import Reading
 
 _NOTABLE_OVERRUN = 0.5  # seconds
 
 
 def describe(corpus: Corpus) -> dict[str, Any]:
-    """Counts, lengths and problems, ready for JSON. What the corpus has no column for is None."""
+    """What was understood, counts, lengths and problems, ready for JSON.
+
+    What the corpus has no column for is None or empty.
+    """
     seconds, bad_audio = survey_clips(corpus.clips or ())
     truthful, deceptive = (
         (None, None) if corpus.labels is None else np.bincount(corpus.labels, minlength=2).tolist()
@@ -25,8 +29,15 @@ def describe(corpus: Corpus) -> dict[str, Any]:
     problems += [*_clip_problems(corpus, seconds), *_text_problems(corpus), *_label_problems(corpus)]
     for name, parts in (("split", corpus.splits), ("fold", corpus.folds)):
         problems += overlaps(corpus, parts, name) if parts else []
+    reading = corpus.reading or Reading()
     return {
         "source": corpus.source,
+        "encoding": reading.encoding,
+        "columns": reading.columns,
+        "labels": {
+            value: {"class": CLASSES[label], "rows": reading.label_counts[value]}
+            for value, label in reading.labels.items()
+        },
         "rows": len(corpus),
         "deceptive": deceptive,
         "truthful": truthful,
@@ -36,13 +47,14 @@ def describe(corpus: Corpus) -> dict[str, Any]:
         "features": len(corpus.features.names) if corpus.features else None,
         "splits": _counts(corpus.splits),
         "folds": _counts(corpus.folds),
+        "kept_apart": groups.kept_apart(corpus),
         "metadata": list(corpus.metadata),
         "problems": problems,
     }
 
 
 def reading_lines(corpus: Corpus) -> list[str]:
-    """A line on the columns and the encoding, and one on the labels. None for a corpus made in Python."""
+    """A line on the columns and the encoding, and one on the labels. A corpus made in Python has none."""
     reading = corpus.reading
     if reading is None:
         return []

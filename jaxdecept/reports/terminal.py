@@ -17,10 +17,10 @@ def format_scores(results: dict[str, Any]) -> str:
     for key, name in wording.METRICS.items():
         span = wording.span(results["test_intervals"].get(key))
         lines.append(f"  {name:<10} {percent(test[key]):>6}" + (f"  ({span})" if span else ""))
-    others = wording.other_heads(results) | {
-        baseline["name"] + ", which is the label" * baseline["is_label"]: baseline
-        for baseline in results["baselines"]
-    }
+    others = dict(wording.other_heads(results))
+    for baseline in results["baselines"]:
+        remark = ", which is the label" if baseline["is_label"] else ""
+        others[baseline["name"] + remark] = baseline
     lines.append("Accuracy and UAR when predicting from")
     lines += [f"  {percent(x['accuracy']):>6} {percent(x['uar']):>6}  {name}" for name, x in others.items()]
     return "\n".join([*lines, wording.verdict(results)[1], *wording.remarks(results)])
@@ -49,9 +49,8 @@ def format_analysis(results: dict[str, Any], out: Path) -> str:
 
 def format_units(facts: dict[str, Any]) -> str:
     """What `segment` gives."""
-    lines = [
-        f"Found {facts['units']} units in {facts['recordings']} recording{'s' * (facts['recordings'] > 1)}."
-    ]
+    recordings = "recordings" if facts["recordings"] > 1 else "recording"
+    lines = [f"Found {facts['units']} units in {facts['recordings']} {recordings}."]
     if labels := facts["labels"]:
         lines.append(
             f"Kept {labels['truthful']} truthful and {labels['deceptive']} deceptive. "
@@ -78,7 +77,13 @@ def format_description(facts: dict[str, Any]) -> str:
             return ", ".join(map(plain, value))
         return f"{round(value, 3):,}" if isinstance(value, int | float) else str(value)
 
-    shown = {key: value for key, value in facts.items() if key != "problems" and value not in (None, [], {})}
-    lines = [f"{key:<10} {plain(value)}" for key, value in shown.items()]
+    shown = {key: plain(value) for key, value in facts.items() if value not in (None, [], {})}
+    shown.pop("problems", None)
+    if "columns" in shown:
+        shown["columns"] = ", ".join(f"{ours}: '{theirs}'" for ours, theirs in facts["columns"].items())
+    if "labels" in shown:
+        labels = [f"'{value}' is {x['class']} ({x['rows']:,})" for value, x in facts["labels"].items()]
+        shown["labels"] = ", ".join(labels)
+    lines = [f"{key.replace('_', ' '):<10} {value}" for key, value in shown.items()]
     problems = [f"Problem: {problem}" for problem in facts["problems"]]
     return "\n".join(lines + (problems or ["No problems found."]))

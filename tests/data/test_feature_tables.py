@@ -1,4 +1,5 @@
 import contextlib
+import gzip
 
 import numpy as np
 import pyarrow
@@ -97,6 +98,15 @@ def test_parquet_and_numpy_and_no_label_among_the_features(tmp_path, manifest):
         ("id,audio\n1,wav/2.wav\n2,wav/1.wav", "file,f\n1.wav,2\n2.wav,1", {}),
         ("id,audio\n1,wav/2.wav\n2,wav/1.wav", "id,f,speaker_id,Labels\n2,2,7,1\n1,1,8,0", {}),
         ("text\nx\ny", ",f\n0,1\n1,2", {}),
+        ("text\nx\ny", "text,f\ny,2\nx,1", {}),
+        ("id,text\nlie/a,x\ntruth/b,y", "Filename,f\nb.txt,2\na.txt,1", {}),
+        ("id,text\nlie/a,x\ntruth/a,y", "Filename,f\nC:/x/truth/a.txt,2\nC:/x/lie/a.txt,1", {}),
+        ("id,text\na,x\nb,y", "id,SpeakerID,f,userid\na,7,1,\nb,8,2,", {}),
+        (
+            "audio,start,end\na.wav,0,1\na.wav,2.5,",
+            "file,start,end,f\nx/a.wav,0 days 00:00:02.500000,0:09,2\nx/a.wav,0,0:01,1\nx/a.wav,0,9,3",
+            {},
+        ),
     ],
 )
 def test_each_row_gets_its_own_features(tmp_path, rows, table, columns):
@@ -104,6 +114,39 @@ def test_each_row_gets_its_own_features(tmp_path, rows, table, columns):
     (tmp_path / "f.csv").write_text(table)
     corpus = read_corpus(tmp_path / "rows.csv", features=tmp_path / "f.csv", columns=columns)
     assert corpus.features.values.tolist() == [[1], [2]]
+
+
+@pytest.mark.parametrize("table", ["class,f\n0,1\n1,2\n1,3", ",f\n2,1\n0,2\n1,3"])
+def test_rows_without_names_must_not_contradict_the_manifests_order(tmp_path, table):
+    (tmp_path / "rows.csv").write_text("text,label\nx,lie\ny,truth\nz,lie")
+    (tmp_path / "f.csv").write_text(table)
+    with pytest.raises(DataError, match="not in the order"):
+        read_corpus(tmp_path / "rows.csv", features=tmp_path / "f.csv")
+
+
+def test_the_tables_other_numbers_settle_what_a_comma_means(tmp_path):
+    def read(table):
+        (tmp_path / "f.csv").write_text(table)
+        return read_corpus(tmp_path / "rows.csv", features=tmp_path / "f.csv").features.values.tolist()
+
+    (tmp_path / "rows.csv").write_text("id,text\na,x")
+    assert read('id,f,g\na,"1,210",0.5') == read("id;f;g\na;1.210;0,5") == [[1210, 0.5]]
+    assert read("id;f;g\na;1,250;0,5") == [[1.25, 0.5]]
+    with pytest.raises(DataError, match=r"row 2: 'f' is '1,210', which may be thousands"):
+        read('id,f,g\na,"1,210",980')
+
+
+def test_the_features_speakers_and_recordings_are_kept_apart(tmp_path):
+    (tmp_path / "rows.csv").write_text("audio\na.wav\na.wav\nb.wav")
+    for table, speakers in ("f,Subject\n1,7\n2,7\n3,7", "777"), ("f\n1\n2\n3", ["a.wav", "a.wav", "b.wav"]):
+        (tmp_path / "f.csv").write_text(table)
+        assert read_corpus(tmp_path / "rows.csv", features=tmp_path / "f.csv").speakers == tuple(speakers)
+
+
+def test_a_table_is_read_past_its_head(tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxdecept.data.tables.text_files._HEAD_BYTES", 300)
+    (tmp_path / "f.csv.gz").write_bytes(gzip.compress(SMILE_CSV.encode()))
+    np.testing.assert_array_equal(read_corpus(tmp_path / "f.csv.gz").features.values, VALUES)
 
 
 def test_what_would_leak_or_mismatch_is_refused_or_kept_together(tmp_path):
@@ -133,7 +176,7 @@ def test_what_cannot_be_matched_or_is_no_number_is_refused(tmp_path, manifest):
         (SMILE_CSV.replace("'a'", "'b'"), r"row 3, 4 \(2 in all\)"),
         (SMILE_CSV.replace(CELLS[1][2], "nan"), r"row 3: 'F0_sma\[2\]_max' is 'nan'"),
         (SMILE_CSV.replace(CELLS[1][2], "1e99"), "row 3.*no finite number"),
-        (SMILE_CSV.replace(CELLS[1][2] + ";", ""), "Expected 11 columns"),
+        (SMILE_CSV.replace(CELLS[1][2] + ";", ""), "row 3: found 10 cells, but the header has 11"),
         ("", "cannot be read|no columns"),
     ):
         path.write_text(text)
@@ -141,7 +184,7 @@ def test_what_cannot_be_matched_or_is_no_number_is_refused(tmp_path, manifest):
             read_corpus(manifest, features=path)
     for array, message in (
         (VALUES[:2], "2 rows and no ids"),
-        (VALUES * np.nan, "row 2"),
+        (VALUES * np.nan, "f.npy, row 1"),
         (np.array([{}]), "cannot be read"),
     ):
         np.save(tmp_path / "f.npy", array)

@@ -1,15 +1,20 @@
 import csv
+import datetime
+import gzip
+import io
 import json
+import lzma
 
 import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxdecept.data import Clip, read_corpus, write_table
-from jaxdecept.data.tables import reading as tables
+from jaxdecept.data.tables import text_files
 from jaxdecept.errors import DataError
 
 CLEAN = 'id,audio,start,end,text,label\n01,a/b.wav,0.5,1.25,"Café, then “home”",lie\n02,c.wav,,,No,truth\n'
@@ -35,6 +40,24 @@ def parquet(records):
     return sink.getvalue().to_pybytes()
 
 
+def workbook(**sheets):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"default_date_format": "[h]:mm:ss.00"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 1, row)
+    return file.getvalue()
+
+
+SHEET = [["Study 2"], [], list(RECORDS[0]), RECORDS[0].values(), ["02", "c.wav", None, None, "No", 0]]
+DURATIONS = [
+    RECORDS[0] | {"start": datetime.timedelta(seconds=0.5), "end": datetime.timedelta(seconds=1.25)},
+    RECORDS[1] | {"end": None},
+]
+COLUMNS = {name: [record[name] for record in RECORDS] for name in RECORDS[0]}
+SURVEY = "\n" + "A question," * 5 + "Lie?\n" + ",".join(['"{""ImportId"":""QID1""}"'] * 6) + "\n"
+
 FORMS = {
     "clean.csv": CLEAN,
     "semicolons.csv": EUROPEAN,
@@ -55,6 +78,17 @@ FORMS = {
     "everything.csv": ("Study 2;;\n" + EUROPEAN).replace("\n", "\r\n").encode("cp1252"),
     "lines.jsonl": "\n\n".join(map(json.dumps, RECORDS)),
     "table.parquet": parquet(RECORDS),
+    "durations.parquet": parquet(DURATIONS),
+    "lines.json": "\n".join(map(json.dumps, RECORDS)),
+    "list.json": json.dumps(RECORDS, indent=2),
+    "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
+    "columns.json": json.dumps(COLUMNS),
+    "pandas.json": json.dumps({name: dict(enumerate(cells)) for name, cells in COLUMNS.items()}),
+    "book.xlsx": workbook(notes=[["Collected in May"]], rows=SHEET),
+    "clean.csv.gz": gzip.compress(CLEAN.encode()),
+    "list.json.xz": lzma.compress(json.dumps(RECORDS).encode()),
+    "single-quotes.csv": CLEAN.replace('"', "'"),
+    "qualtrics.csv": CLEAN.replace("\n", SURVEY, 1),
 }
 
 
@@ -69,6 +103,37 @@ def test_every_form_reads_as_the_clean_table(read, tmp_path, name):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_one_accent_late_in_a_large_file(read, encoding):
     assert read(("text\n" + "plain words\n" * 30000 + "naïve\n").encode(encoding)).texts[-1] == "naïve"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Byłem w domu cały wieczór"),
+        ("cp1251", "Я был дома весь вечер"),
+        ("cp1253", "Ήμουν στο σπίτι"),
+        ("cp1256", "كنت في المنزل"),
+        ("big5", "我整個晚上都在家裡"),
+    ],
+)
+def test_other_code_pages_are_never_guessed(read, encoding, text):
+    content = f"text,label\n{text},lie\n".encode(encoding)
+    with pytest.raises(DataError, match="--encoding"):
+        read(content)
+    assert read(content, encoding=encoding).texts == (text,)
+    assert read(f"text\n{text}\n", encoding=encoding).texts == (text,)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("cp1252", "José"), ("gbk", "我整个晚上都在家里"), ("cp932", "昨日は自宅にいた")]
+)
+def test_code_pages_that_need_no_option(read, encoding, text):
+    assert read(f"text,label\n{text},lie\n".encode(encoding)).texts == (text,)
+
+
+def test_single_quotes_enclose_cells_only_where_they_do_so_throughout(read):
+    assert read("id,text\n1,'I don\\'t swim.'\n2,No\n").texts == ("I don't swim.", "No")
+    assert read("id,text\n1,'Never'\n2,I said so\n").texts == ("'Never'", "I said so")
+    assert read("id,text\n1,'Tis\n2,goin'\n").texts == ("'Tis", "goin'")
 
 
 def test_odd_texts_stay_text(read):
@@ -95,7 +160,17 @@ def test_tsv_from_a_spreadsheet_keeps_its_quoted_cells(read):
 
 def test_liar_loses_no_row(read, real_data):
     content = b"id\tlabel\ttext" + b"\tother" * 11 + b"\n" + (real_data / "liar/train.tsv").read_bytes()
-    assert len(read(content, "m.tsv", deceptive="false,pants-fire")) == 10269
+    assert (
+        len(
+            read(
+                content,
+                "m.tsv",
+                deceptive="false,pants-fire,barely-true",
+                truthful="true,half-true,mostly-true",
+            )
+        )
+        == 10269
+    )
 
 
 @pytest.mark.parametrize(
@@ -113,7 +188,7 @@ def test_liar_loses_no_row(read, real_data):
         ("truthful", "0", "1", {}),
         ("label", "False", "true", {"deceptive": "false"}),
         ("label", "0.0", "1.0", {"deceptive": "0"}),
-        ("verdict", "fake", "real", {"deceptive": "fake,satire", "columns": {"label": "Verdict"}}),
+        ("verdict", "fake", "real", {"deceptive": "fake", "columns": {"label": "Verdict"}}),
     ],
 )
 def test_labels_are_understood(read, name, deceptive, truthful, options):
@@ -138,7 +213,7 @@ def test_times_with_grouped_thousands(read, cell):
         ("text,label\na,true\nb,false\n", {}, "row 2: .*'true'.*--deceptive"),
         ("text,label\na,t\nb,f\n", {}, "row 3: .*'f'.*--deceptive"),
         ("Title\ntext,label\na,lie\n\nb,unsure\n", {}, "row 5: .*'unsure'.*--deceptive"),
-        ("text,label\na,lie\nb,truth\n", {"deceptive": "lei"}, "no label is 'lei'.*'lie', 'truth'"),
+        ("text,label\na,lie\nb,truth\n", {"deceptive": "lei"}, "no label is 'lei'.*'lie' .1., 'truth'"),
         ("text,label\na,lie\nb,\n", {}, "row 3: the label is empty"),
         ("id,text\nx,a\nx,b\n", {}, "row 3: the id 'x' is a duplicate of row 2"),
         ("text,label\nWell, no,lie\n", {}, "row 2: found 3 cells.*quotes"),
@@ -150,6 +225,12 @@ def test_times_with_grouped_thousands(read, cell):
         ("audio,start\na.wav,soon\n", {}, "row 2: the start 'soon' is not a time"),
         ("audio,end\na.wav,inf\n", {}, "row 2: the end 'inf' is not a time"),
         ('audio,start\na.wav,999\na.wav,"1,234"\n', {}, "row 3: .*thousands or a decimal"),
+        ("text\ncafé\nnão\n".encode() + b"wasn\x92t\n", {}, "row 4: .*'wasn' is not in UTF-8"),
+        ("text\né\n".encode() + b"\x93it\x92s\x94\n", {}, "row 3: .*not in UTF-8"),
+        (b"text\na\xe9\n", {"encoding": "utf-8"}, "row 2: .*not in utf-8"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {"name": "m.csv.gz"}, "cannot be uncompressed"),
+        ("text\na\n", {"name": "m.xlsx"}, "cannot be read as a workbook"),
+        pytest.param(workbook(a=SHEET, b=SHEET), {"name": "m.xlsx"}, "sheets a, b", id="two-sheets"),
         ("text,label\n", {}, "no rows"),
         ("", {}, "no rows"),
         (bytes(range(256)) * 4, {}, "not a text file"),
@@ -174,7 +255,7 @@ def test_missing_and_oversized_files_are_refused(read, tmp_path, monkeypatch):
         read_corpus(tmp_path / "gone.csv")
     with pytest.raises(DataError, match="name the manifest itself"):
         read_corpus(tmp_path)
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 10)
+    monkeypatch.setattr(text_files, "MAX_TABLE_BYTES", 10)
     with pytest.raises(DataError, match="larger than"):
         read(CLEAN)
 

@@ -37,8 +37,9 @@ def read(archive: Archive) -> Table | None:
     for path in paths:
         name, column = PurePosixPath(*path.with_suffix("").parts[top:]), _COLUMNS[path.suffix.lower()]
         label, *below = name.parts[has_splits:]
-        facts = {"split": name.parts[0] * has_splits, "label": label, "speaker": below[0] * (len(below) > 1)}
-        record = records.setdefault(name, {"id": name.as_posix()} | facts)
+        record = records.setdefault(name, {"id": name.as_posix(), "label": label})
+        record["split"] = name.parts[0] if has_splits else ""
+        record["speaker"] = below[0] if len(below) > 1 else ""
         if column in record:
             raise DataError(f"{archive.path} has two {column} files named {name}. Remove or rename one.")
         record[column] = archive.text(path.as_posix()) if column == "text" else str(folder / path)

@@ -9,7 +9,7 @@ from jaxdecept.errors import DataError
 FILES = {"train.tsv": "train", "valid.tsv": "validation", "test.tsv": "test"}
 FIRST_LINE = re.compile(r"\s*\d+\.json\t")
 
-_DECEPTIVE, _TRUTHFUL = ("pants-fire", "false", "barely-true"), ("half-true", "mostly-true", "true")
+_VERDICTS = {"pants-fire": 1, "false": 1, "barely-true": 1, "half-true": 0, "mostly-true": 0, "true": 0}
 _WIDTH = 14
 # Columns 9 to 13 count the speaker's verdicts, this statement's included, and so are left out.
 _COLUMNS = {
@@ -33,11 +33,11 @@ def read(parts: Mapping[str, str], source: str) -> Table:
             if not line.strip():
                 continue
             cells = line.split("\t")
-            if len(cells) != _WIDTH or cells[1].lower() not in _DECEPTIVE + _TRUTHFUL:
+            if len(cells) != _WIDTH or cells[1].lower() not in _VERDICTS:
                 raise DataError(
                     f"{source}{f' ({part})' if part else ''}, row {number}: LIAR's rows have {_WIDTH} cells, "
                     "and a verdict in the second. Fetch the corpus again."
                 )
             records.append({name: cells[place] for name, place in _COLUMNS.items()} | {"split": part})
             numbers.append(number)
-    return Table.of(source, records, numbers, deceptive=",".join(_DECEPTIVE))
+    return Table.of(source, records, numbers, labels=_VERDICTS)

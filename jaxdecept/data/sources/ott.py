@@ -4,7 +4,9 @@ Ott, Choi, Cardie and Hancock (2011); Ott, Cardie and Hancock (2013). CC BY-NC-S
 """
 
 import re
+from pathlib import Path
 
+from jaxdecept import files
 from jaxdecept.data.tables.archives import Archive
 from jaxdecept.data.tables.reading import Table, name_key
 
@@ -16,6 +18,11 @@ _REVIEW = re.compile(
     r"(?P<polarity>positive|negative)_polarity/(?P<label>deceptive|truthful)_from_\w+/"
     r"(?P<fold>fold\d+)/(?P<name>[dt]_(?P<hotel>\w+)_\d+)\.txt$"
 )
+
+
+def download() -> Path:
+    """The published zip, fetched once into the cache."""
+    return files.download(URL, sha256=SHA256)
 
 
 def read(archive: Archive) -> Table | None:

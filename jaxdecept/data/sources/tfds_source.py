@@ -14,12 +14,12 @@ from jaxdecept.errors import DataError, JaxdeceptError, import_extra
 def read(name: str) -> Table:
     """The data set is prepared first, if it is not in TFDS's folder (`TFDS_DATA_DIR`)."""
     tfds = import_extra("tensorflow_datasets", extra="tfds")
-    from jaxdecept.data import tfds_builders  # registers "ott"
+    from jaxdecept.data.sources import tfds_examples  # registers "ott"
 
     try:
         builder = tfds.builder(name)
         if not builder.is_prepared():
-            tfds_builders.prepare(builder)
+            tfds_examples.prepare(builder)
         parts = builder.as_data_source()
     except JaxdeceptError:
         raise

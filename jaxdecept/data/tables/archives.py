@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jaxdecept import files
 from jaxdecept.data.corpus import MAX_TEXT_CHARACTERS
-from jaxdecept.data.tables.reading import MAX_TABLE_BYTES, decode
+from jaxdecept.data.tables.text_files import MAX_TABLE_BYTES, decode
 from jaxdecept.errors import DataError
 
 MAX_UNPACKED_BYTES = 32 << 30
@@ -17,8 +17,11 @@ MAX_UNPACKED_BYTES = 32 << 30
 class Archive:
     """`names` are the paths of its files, without those that macOS adds."""
 
-    def __init__(self, path: Path, zipped: zipfile.ZipFile | None) -> None:
-        self.path, self._zipped = path, zipped
+    def __init__(self, path: Path, zipped: zipfile.ZipFile | None, encoding: str | None) -> None:
+        self.path = path
+        self.encodings: set[str] = set()  # of the texts that have been read
+        self._zipped = zipped
+        self._encoding = encoding
         if zipped:
             self.names = sorted(
                 name for name in zipped.namelist() if not (name.endswith("/") or files.is_clutter(name))
@@ -28,13 +31,14 @@ class Archive:
 
     def text(self, name: str, *, is_table: bool = False) -> str:
         most = MAX_TABLE_BYTES if is_table else 4 * MAX_TEXT_CHARACTERS
-        if (
-            self._zipped.getinfo(name).file_size if self._zipped else (self.path / name).stat().st_size
-        ) > most:
+        size = self._zipped.getinfo(name).file_size if self._zipped else (self.path / name).stat().st_size
+        if size > most:
             limit = f"{MAX_TABLE_BYTES >> 30} GB" if is_table else f"{MAX_TEXT_CHARACTERS:,} characters"
             raise DataError(f"{self.path}: {name} has over {limit}. Divide it.")
         data = self._zipped.read(name) if self._zipped else (self.path / name).read_bytes()
-        return decode(data, f"{self.path}: {name}", mend="Save it as plain text, in UTF-8.")
+        text, encoding = decode(data, f"{self.path}: {name}", self._encoding)
+        self.encodings.add(encoding)
+        return text
 
     def folder(self) -> Path:
         """Where the files can be opened. A zip is unpacked once, into the cache."""
@@ -49,12 +53,12 @@ class Archive:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Archive]:
+def opened(path: Path, encoding: str | None = None) -> Iterator[Archive]:
     if path.is_dir():
-        yield Archive(path, None)
+        yield Archive(path, None, encoding)
         return
     try:
         with zipfile.ZipFile(path) as zipped:
-            yield Archive(path, zipped)
+            yield Archive(path, zipped, encoding)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise DataError(f"{path} cannot be read as a zip file ({error}). Fetch it again.") from error

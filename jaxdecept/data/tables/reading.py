@@ -1,32 +1,27 @@
-"""CSV, TSV, JSON Lines and Parquet files as columns of text."""
+"""The one reader of tables: it finds the header, and gives the rows below it as text."""
 
-import csv
-import io
-import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
+from jaxdecept.data.tables import dialects, formats
+from jaxdecept.data.tables.formats import as_cell
+from jaxdecept.data.tables.text_files import NAME_THE_ENCODING, TextFile, check_size, format_suffix, open_text
 from jaxdecept.data.tables.writing import unguard
 from jaxdecept.errors import DataError
 
-MAX_TABLE_BYTES = 1 << 30
-FORMATS = "CSV, TSV, JSON Lines or Parquet"
-PARQUET, JSON = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *JSON, *PARQUET)
-HEADER_WITHIN = 20  # lines
+FORMATS = "CSV, TSV, Excel, JSON or Parquet"
+PARQUET = (".parquet", ".pq")
+JSON = (".jsonl", ".ndjson", ".json")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *JSON, *PARQUET, *WORKBOOKS)
+HEADER_WITHIN = 20  # lines that are not blank
 
-# Offered other single-byte code pages too, detectors misread small Windows-1252 files.
-_ENCODINGS: tuple[str, ...] = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_ENCODINGS += ("gb18030", "cp932", "cp949")
-_DELIMITERS = "\t;,|"  # in order of preference: names hold commas more often than semicolons
-_SAVE_AS_TABLE = f"Save the table as {FORMATS}, in UTF-8."
-_ONE_COLUMN = "\x1f"  # a delimiter that no text holds
+Record = tuple[int, list[str]]  # a row's number as a spreadsheet shows it, and its cells
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,8 @@ class Table:
     columns: Sequence[Sequence[str]]
     row_numbers: Sequence[int]
     comma_separated: bool = False
-    deceptive: str | None = None  # what a known corpus calls its deceptive labels
+    encoding: str | None = None
+    labels: Mapping[str, int] | None = None  # what a known corpus means by its label values
     hides_speakers: bool = False  # whether speakers are known to recur, though no column names them
 
     @classmethod
@@ -63,45 +59,67 @@ class Table:
         raise DataError(f"{self.source}, row {self.row_numbers[index]}: {problem}")
 
 
-def read_table(path: Path, expected: Collection[str]) -> Table:
+@dataclass(frozen=True)
+class Rows:
+    """A table's header, and its records, which can be gone through once. Each is as wide as the header."""
+
+    source: str
+    names: list[str]
+    records: Iterator[Record]
+    comma_separated: bool = False
+    encoding: str | None = None
+    text_names: Collection[str] = ()  # the columns that the file declares not to be numbers
+
+    def table(self, records: Sequence[Record], places: Sequence[int]) -> Table:
+        """The columns at `places`, from records that hold just those."""
+        names = [self.names[place] for place in places]
+        columns = [[unguard(cells[at]) for _, cells in records] for at in range(len(names))]
+        numbers = [number for number, _ in records]
+        return Table(self.source, names, columns, numbers, self.comma_separated, self.encoding)
+
+
+def read_table(path: Path, expected: Collection[str], encoding: str | None = None) -> Table:
     """Read a table whose header is the row with most of the `expected` names."""
-    if path.suffix.lower() in PARQUET:
-        return _read_parquet(_within_limit(path))
-    return parse_table(read_text(path), path, expected)
+    suffix = format_suffix(path)
+    if suffix not in (*PARQUET, *WORKBOOKS):
+        return parse_table(open_text(path, encoding), expected)
+    check_size(path, path.stat().st_size)
+    if suffix in WORKBOOKS:
+        return _whole(_sheet_rows(path, expected))
+    with formats.opened_parquet(path) as file:
+        table = file.read()
+        columns = list(map(formats.arrow_cells, table.columns))
+    return Table(str(path), table.column_names, columns, range(1, table.num_rows + 1))
 
 
-def parse_table(text: str, path: Path, expected: Collection[str]) -> Table:
-    if path.suffix.lower() in JSON:
-        numbered = dict(_json_records(text, str(path)))
-        return Table.of(str(path), list(numbered.values()), list(numbered))
-    return _read_delimited(text, str(path), {name_key(name) for name in expected})
+def parse_table(file: TextFile, expected: Collection[str]) -> Table:
+    """`read_table` for a text file that has been read."""
+    suffix = format_suffix(file.path)
+    if suffix not in JSON:
+        return _whole(_delimited_rows(file, expected, every_cell=False))
+    numbered = formats.json_records(file.text, str(file.path), by_line=suffix != ".json")
+    return Table.of(str(file.path), list(numbered.values()), list(numbered), encoding=file.encoding)
 
 
-def read_text(path: Path, *, mend: str = _SAVE_AS_TABLE) -> str:
-    return decode(_within_limit(path).read_bytes(), str(path), mend=mend)
+def open_rows(path: Path, expected: Collection[str], encoding: str | None = None) -> Rows:
+    """`read_table` for a wide table, whose text is not held in memory and whose rows must be complete."""
+    suffix = format_suffix(path)
+    if suffix in (*PARQUET, *WORKBOOKS, *JSON):
+        table = read_table(path, expected, encoding)
+        records = zip(table.row_numbers, map(list, zip(*table.columns, strict=True)), strict=False)
+        return Rows(table.source, list(table.names), records, encoding=table.encoding)
+    file = open_text(path, encoding, wide=True)
+    if suffix != ".arff":
+        return _delimited_rows(file, expected, every_cell=True)
+    is_numeric, data = formats.arff(file)
+    names = list(is_numeric)
+    text_names = {name for name in names if not is_numeric[name]}
+    return Rows(str(path), names, _body(data, names, len(names), str(path)), True, file.encoding, text_names)
 
 
-def _within_limit(path: Path) -> Path:
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise DataError(f"{path} is larger than {MAX_TABLE_BYTES >> 30} GB. Divide it into several files.")
-    return path
-
-
-def detect_encoding(data: bytes, source: str, *, mend: str = _SAVE_AS_TABLE) -> str:
-    import chardet
-
-    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
-    if encoding is None:
-        raise DataError(f"{source} is not a text file. {mend}")
-    return encoding
-
-
-def decode(data: bytes, source: str, *, mend: str = _SAVE_AS_TABLE) -> str:
-    """Text from bytes, with every line end as a line feed."""
-    try:
-        return io.TextIOWrapper(io.BytesIO(data), detect_encoding(data, source, mend=mend)).read()
-    except UnicodeError as error:
-        raise DataError(f"{source} is damaged or mixes encodings ({error}). Save it as UTF-8.") from error
+def read_text(path: Path, *, mend: str = NAME_THE_ENCODING) -> str:
+    """A file's text, with every line end as a line feed."""
+    return open_text(path, mend=mend).text
 
 
 def tidy(cell: str) -> str:
@@ -114,117 +132,100 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff]+", "_", tidy(name).casefold()).strip("_")
 
 
-def _read_delimited(text: str, source: str, expected: set[str]) -> Table:
-    lines = [f"{line}\n" for line in text.split("\n")]
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_BYTES))
-    top, delimiter = _find_header(lines, expected)
-    header, *records = _parse(lines[top:], delimiter, source, top) or [[]]
+def name_letters(name: str) -> str:
+    """A name's letters and digits alone, so that `SpeakerID` and `speaker.id` are alike."""
+    return re.sub(r"[\W_]+", "", name_key(name))
+
+
+def _whole(rows: Rows) -> Table:
+    return rows.table(list(rows.records), range(len(rows.names)))
+
+
+def _delimited_rows(file: TextFile, expected: Collection[str], *, every_cell: bool) -> Rows:
+    source = str(file.path)
+    lines = enumerate(re.finditer(r"(?m)^.*$", file.text))
+    first = list(islice(((index, line) for index, line in lines if line[0].strip()), HEADER_WITHIN))
+    if not first:
+        return Rows(source, [], iter(()))
+    split = [dialects.split_header(line[0][: dialects.SNIFFED_CHARACTERS]) for _, line in first]
+    place, _ = _find_header([cells for _, cells in split], expected)
+    top, line = first[place]
+    delimiter = split[place][0]
+    dialect = dialects.dialect_of(file.text[line.start() :], delimiter)
+    records = dialects.records(islice(file.lines(), top, None), dialect, source, top + 1)
+    _, header = next(records)
     names = [unguard(name).strip() for name in header]
-    needed = 1 + max((at for at, name in enumerate(names) if name_key(name) in expected), default=0)
-    rows, numbers = [], []
-    for number, cells in enumerate(records, start=top + 2):
-        if is_filler(cells, header):
-            continue
-        if len(cells) < needed or "".join(cells[len(names) :]).strip():
-            raise DataError(
-                f"{source}, row {number}: found {len(cells)} cells, but the header has {len(names)}. "
-                "Complete or remove the row, and put double quotes around a text "
-                f"that holds {delimiter!r} or a line break."
-            )
-        rows.append(cells + [""] * (len(names) - len(cells)))
-        numbers.append(number)
-    columns = [[unguard(row[at]) for row in rows] for at in range(len(names))]
-    return Table(source, names, columns, numbers, comma_separated=delimiter == ",")
+    wanted = set(map(name_letters, expected))
+    needed = [at for at, name in enumerate(names) if name and (every_cell or name_letters(name) in wanted)]
+    body = _body(records, header, 1 + max(needed, default=0), source, delimiter)
+    return Rows(source, names, body, delimiter == ",", file.encoding)
 
 
-def is_filler(cells: list[str], header: list[str]) -> bool:
-    blank = not "".join(cells).strip()
+def _sheet_rows(path: Path, expected: Collection[str]) -> Rows:
+    """The rows of the sheet whose header has most of the expected names."""
+    sheets: dict[str, list[Record]] = {}
+    known: dict[str, int] = {}
+    for name, rows in formats.sheets(path).items():
+        filled = [(number, cells) for number, cells in enumerate(rows, start=1) if "".join(cells).strip()]
+        if filled:
+            top, known[name] = _find_header([cells for _, cells in filled[:HEADER_WITHIN]], expected)
+            sheets[name] = filled[top:]
+    if not sheets:
+        return Rows(str(path), [], iter(()))
+    best = [name for name in sheets if known[name] == max(known.values())]
+    if len(best) > 1:
+        raise DataError(
+            f"{path} has a table on each of the sheets {', '.join(best)}. "
+            "Put the rows on one sheet, and hide or delete the others."
+        )
+    (_, header), *records = sheets[best[0]]
+    return Rows(str(path), [unguard(name).strip() for name in header], _body(records, header, 0, str(path)))
+
+
+def _find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> tuple[int, int]:
+    """The index of the first row with most expected names, and their count.
+
+    If no row has any, it is the first that is about as wide as the widest, which a title is not.
+    """
+    wanted = set(map(name_letters, expected))
+    known = [len(wanted.intersection(map(name_letters, cells))) for cells in rows]
+    if max(known):
+        return known.index(max(known)), max(known)
+    widths = [max((1 + at for at, cell in enumerate(cells) if cell), default=0) for cells in rows]
+    usual = sorted(widths)[len(widths) // 2]
+    return next(index for index, width in enumerate(widths) if width == usual or 2 * width > usual), 0
+
+
+def _body(
+    records: Iterable[Record], header: list[str], needed: int, source: str, delimiter: str = ","
+) -> Iterator[Record]:
+    """The records that hold an example. Each must have its first `needed` cells."""
+    width = len(header)
+    examples = (record for record in records if not _is_filler(record[1], header))
+    first = list(islice(examples, 2))
+    for number, cells in chain(first[_survey_headers(header, first) :], examples):
+        if len(cells) != width:
+            if len(cells) < needed or "".join(cells[width:]).strip():
+                raise DataError(
+                    f"{source}, row {number}: found {len(cells)} cells, but the header has {width}. "
+                    "Complete or remove the row, and put double quotes around a text "
+                    f"that holds {delimiter!r} or a line break."
+                )
+            cells = cells[:width] + [""] * (width - len(cells))
+        yield number, cells
+
+
+def _is_filler(cells: list[str], header: list[str]) -> bool:
+    blank = not any(map(str.strip, cells))
     if len(header) == 1:
         return blank and cells != [""]  # A lone pair of quotes is an empty text.
     return blank or cells == header  # Files joined end to end repeat their header.
 
 
-def _find_header(lines: Sequence[str], expected: set[str]) -> tuple[int, str]:
-    """The header's index and its delimiter. Only it is sniffed: texts are full of commas and quotes."""
-    best, found = -1, (0, _ONE_COLUMN)
-    for index, line in islice(((at, line) for at, line in enumerate(lines) if line.strip()), HEADER_WITHIN):
-        sample = line[:2000].rstrip("\n")
-        if sum(name in name_key(sample) for name in expected) <= best:
-            continue
-        delimiter, cells = split_line(sample)
-        if (known := len(expected.intersection(map(name_key, cells)))) > best:
-            best, found = known, (index, delimiter)
-    return found
-
-
-def split_line(line: str) -> tuple[str, list[str]]:
-    """A header's delimiter, and its cells."""
-    delimiter = _sniff(line[:2000].rstrip("\n"))
-    return delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-
-
-def _sniff(header: str) -> str:
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_DELIMITERS)
-    try:
-        return sniffer.sniff(header, _DELIMITERS).delimiter
-    except csv.Error:  # how it says that there is no delimiter
-        return _ONE_COLUMN
-
-
-def _parse(lines: Sequence[str], delimiter: str, source: str, top: int) -> list[list[str]]:
-    """Records of cells. TSV comes with quoted cells, from spreadsheets, or with quotes as plain text."""
-    literal = list(csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)) if delimiter == "\t" else []
-    records: list[list[str]] = []
-    try:
-        records.extend(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error as error:
-        if literal:
-            return literal
-        raise DataError(
-            f"{source}, row {top + len(records) + 1}: a quoted cell does not end where it should ({error}). "
-            'Put double quotes around the whole cell, and write each one inside it twice ("").'
-        ) from error
-    every_line_is_a_row = literal and all(len(cells) >= len(literal[0]) for cells in literal if any(cells))
-    return literal if every_line_is_a_row and len(literal) != len(records) else records
-
-
-def _json_records(text: str, source: str) -> Iterator[tuple[int, dict[str, object]]]:
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
-    mend = 'Write one object on each line, such as {"text": "I was at home", "label": "truthful"}.'
-    for number, line in enumerate(text.split("\n"), start=1):
-        if not line.strip():
-            continue
-        try:
-            record = decoder.decode(line)
-        except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", "nested too deeply")
-            raise DataError(f"{source}, row {number}: this is not JSON ({reason}). {mend}") from error
-        if not isinstance(record, dict):
-            raise DataError(f"{source}, row {number}: this is not a JSON object. {mend}")
-        yield number, record
-
-
-@contextmanager
-def opened_parquet(path: Path) -> Iterator[Any]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            yield file
-    except (pyarrow.ArrowException, OSError) as error:
-        raise DataError(f"{path} cannot be read as Parquet ({error}). Export it again.") from error
-
-
-def _read_parquet(path: Path) -> Table:
-    with opened_parquet(path) as file:
-        table = file.read()
-    columns = [[as_cell(value) for value in column.to_pylist()] for column in table.columns]
-    return Table(str(path), table.column_names, columns, range(1, table.num_rows + 1))
-
-
-def as_cell(value: object) -> str:
-    if value is None or value != value:  # pandas writes NaN for a missing value
-        return ""
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+def _survey_headers(header: list[str], first: Sequence[Record]) -> int:
+    """How many of the first records are the further headers of Qualtrics: the questions, and their ids."""
+    for count, (_, cells) in enumerate(first, start=1):
+        if any(cell.startswith('{"ImportId":') for cell in cells):
+            return count
+    below = dict(zip(header, first[0][1], strict=False)) if first else {}
+    return int(below.get("ResponseId") == "Response ID" or below.get("StartDate") == "Start Date")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from jaxdecept import files
 
@@ -21,15 +21,26 @@ def write_table(path: str | Path | None, columns: Mapping[str, Iterable[object]]
     Text that looks like a formula gets an apostrophe in front.
     """
     lines = chain([columns], zip(*columns.values(), strict=True))
-    rows = (map(_guard, line) for line in lines)
+    rows = (list(map(_guard, line)) for line in lines)
     if path is None:
-        csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+        _write_rows(sys.stdout, rows, "\n")
         return
     with (
         files.replacing(Path(path)) as scratch,
         scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        csv.writer(file).writerows(rows)
+        _write_rows(file, rows, "\r\n")
+
+
+def _write_rows(file: TextIO, rows: Iterable[list[str]], line_end: str) -> None:
+    """Double quotes keep a text that is itself in single quotes from being read as a quoted cell."""
+    usual = csv.writer(file, lineterminator=line_end)
+    quoting = csv.writer(file, lineterminator=line_end, quoting=csv.QUOTE_ALL)
+    for row in rows:
+        if "'" in "".join(row) and any(cell.endswith("'") for cell in row):
+            quoting.writerow(row)
+        else:
+            usual.writerow(row)
 
 
 def as_columns(lines: Sequence[Mapping[str, Any]], names: Iterable[str] = ()) -> dict[str, list[Any]]:

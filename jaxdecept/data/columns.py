@@ -1,0 +1,227 @@
+"""Which column of a table plays which part."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from jaxdecept.data.audio import AUDIO_SUFFIXES
+from jaxdecept.data.corpus import speaker_key
+from jaxdecept.data.labels import CLASS_NAMES, plain_label, settles_direction
+from jaxdecept.data.tables.numbers import read_seconds
+from jaxdecept.data.tables.reading import Table, name_key, name_letters, tidy
+from jaxdecept.errors import DataError
+from jaxdecept.settings import suggest
+
+COLUMNS = ("id", "text", "audio", "start", "end", "audio_channel", "label", "speaker", "split", "fold")
+
+Span = tuple[float | None, float | None]  # a start and an end, in seconds
+
+_MAPPABLE = (*COLUMNS, "duration")
+
+# Other names are compared by their letters alone.
+_UNITS = {"": 1, "s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 0.001, "msec": 0.001, "milliseconds": 0.001}
+_TIME_WORDS = {
+    "start": ("start", "begin", "onset", "tmin", "xmin", "tstart", "timestart", "segmentstart"),
+    "end": ("end", "stop", "finish", "tmax", "xmax", "tend", "timeend", "segmentend"),
+    "duration": ("duration", "dur"),
+    "offset": ("offset",),
+}
+TIME_NAMES = {
+    f"{word}{time}{unit}": (part, seconds)
+    for part, words in _TIME_WORDS.items()
+    for word in words
+    for time in ("", "time")
+    for unit, seconds in _UNITS.items()
+}
+_DATE = re.compile(r"\s*\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b")
+_AUDIO_NAME = re.compile(r"(audio|wav|sound|recording|clip|media)?(file)?(path|name)?")
+
+_PEOPLE = "speaker|spkr?|talker|participant|subj|author|writer|interviewee|respondent|reviewer|worker|witness"
+_MAYBE_PEOPLE = "subject|sender|user|person|client|suspect"  # Bare, these yield to a column 'speaker'.
+_NUMBERED = "id|name|no|nr|num|number|code|key|idx|index"
+_SPEAKER_NAME = re.compile(rf"(id)?({_PEOPLE}|{_MAYBE_PEOPLE})({_NUMBERED})?|(prolific)?pid|prolificid")
+_MAIL_COLUMNS = {"from", "to", "cc", "sender", "recipient", "receiver"}
+
+
+def header_names(columns: Collection[str]) -> list[str]:
+    """The names by which a manifest's header is known, beside these of the caller."""
+    return [*COLUMNS, "audio_filepath", *filter(None, columns)]
+
+
+def locate(table: Table, columns: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, int]:
+    """The place in the table of each of our columns that it has.
+
+    `columns` maps our names to the table's, or to "" for none. Next count an `earlier` table's names,
+    then our own, and last the other names that people use.
+    """
+    keys = [name_key(name) for name in table.names]
+    chosen = _checked(table, columns)
+    for ours, theirs in earlier.items():
+        if ours not in chosen and name_key(theirs) not in chosen.values() and _fits(table, ours, theirs):
+            chosen[ours] = name_key(theirs)
+    is_speaker_settled = "speaker" in chosen
+    for name in COLUMNS:
+        if name in keys and name not in chosen.values():
+            chosen.setdefault(name, name)
+    for key in filter(None, chosen.values()):
+        if keys.count(key) > 1:
+            raise DataError(f"{table.source} has more than one column named '{key}'. Rename all but one.")
+    at = {ours: keys.index(key) for ours, key in chosen.items() if key}
+
+    free = [place for place, cells in enumerate(table.columns) if place not in at.values() and any(cells)]
+    found = {"label": _label_column(table, free), "audio": _audio_column(table, free)}
+    if not is_speaker_settled:
+        speaker = speaker_column(table, [*free, at["speaker"]] if "speaker" in at else free)
+        if speaker is not None:
+            at["speaker"] = speaker
+    at |= {ours: place for ours, place in found.items() if ours not in chosen and place is not None}
+    if "audio" in at:
+        times = time_columns(table, free, at)
+        at |= {ours: place for ours, place in times.items() if ours not in chosen}
+    return {ours: at[ours] for ours in _MAPPABLE if ours in at}
+
+
+def _checked(table: Table, columns: Mapping[str, str]) -> dict[str, str]:
+    keys = set(map(name_key, table.names))
+    for ours, theirs in columns.items():
+        if ours not in _MAPPABLE:
+            raise DataError(
+                f"--column {ours}={theirs}: the name before '=' must be one of ours. "
+                f"{suggest(ours, _MAPPABLE)}"
+            )
+        if theirs and name_key(theirs) not in keys:
+            raise DataError(
+                f"{table.source} has no column '{theirs}' for --column {ours}={theirs}. "
+                f"{suggest(theirs, table.names)}"
+            )
+    return {ours: name_key(theirs) for ours, theirs in columns.items()}
+
+
+def _fits(table: Table, ours: str, theirs: str) -> bool:
+    cells = table.column(theirs)
+    return any(cells) and (ours != "id" or len(set(cells)) == len(cells))
+
+
+def _label_column(table: Table, free: Sequence[int]) -> int | None:
+    named = [place for place in free if settles_direction(table.names[place])]
+    if len(named) == 1:
+        return named[0]
+    for place in free:
+        if (
+            name_key(table.names[place]) == "class"
+            and set(map(plain_label, set(table.columns[place]))) <= CLASS_NAMES
+        ):
+            return place
+    return None
+
+
+def is_audio_file(name: str) -> bool:
+    return name.strip().lower().endswith(AUDIO_SUFFIXES)
+
+
+def _audio_column(table: Table, free: Sequence[int]) -> int | None:
+    named = [place for place in free if _AUDIO_NAME.fullmatch(name_letters(table.names[place]))]
+    files = [place for place in named if all(map(is_audio_file, table.columns[place]))]
+    return files[0] if len(files) == 1 else None
+
+
+def is_speaker_name(name: str) -> bool:
+    """Whether a column of this name says who spoke or wrote."""
+    return bool(_SPEAKER_NAME.fullmatch(name_letters(name)))
+
+
+def speaker_column(table: Table, places: Sequence[int]) -> int | None:
+    """The one of these columns that names the speaker. Several are refused."""
+    named = {
+        place: name_letters(table.names[place])
+        for place in places
+        if is_speaker_name(table.names[place]) and any(table.columns[place])
+    }
+    named = {place: name for place, name in named.items() if name != "subject" or _holds_people(table, place)}
+    if own := [place for place, name in named.items() if name == "speaker"]:
+        named = {
+            place: name
+            for place, name in named.items()
+            if place == own[0]
+            or (
+                name not in _MAYBE_PEOPLE.split("|")
+                and _cuts_across(table.columns[place], table.columns[own[0]])
+            )
+        }
+    if len(named) > 1:
+        names = [table.names[place] for place in named]
+        raise DataError(
+            f"{table.source} has several columns that may name the speaker: {', '.join(map(repr, names))}. "
+            f'Say which one is kept apart in splits, as in --column "speaker={names[0]}".'
+        )
+    return next(iter(named), None)
+
+
+def _holds_people(table: Table, place: int) -> bool:
+    """Whether a column 'subject' has the subjects of a study, rather than those of e-mails or articles."""
+    if not _MAIL_COLUMNS.isdisjoint(map(name_letters, table.names)):
+        return False
+    values = set(table.columns[place])
+    return 4 * sum(map(_is_phrase, values)) < len(values)
+
+
+def _is_phrase(value: str) -> bool:
+    words = value.split()
+    if len(words) > 3 or re.search(r"[:?!]|,\S", value):
+        return True
+    if len(words) < 2 or value.istitle() or (len(words) == 2 and re.search(r"\d", value)):
+        return False
+    return len(words) == 3 or not (value.islower() or value.isupper())
+
+
+def _cuts_across(people: Sequence[str], speakers: Sequence[str]) -> bool:
+    """Whether keeping the speakers apart would leave one of these people on both sides."""
+    pairs = {(speaker_key(one), speaker_key(other)) for one, other in set(zip(people, speakers, strict=True))}
+    known = [person for person, _ in pairs if person]
+    return len(known) > len(set(known)) > 1
+
+
+def time_columns(table: Table, free: Sequence[int] | None = None, at: Collection[str] = ()) -> dict[str, int]:
+    """The places of a segment's start, and its end or duration, among the `free` columns (by default all).
+
+    Parts that are in `at` have a column already.
+    """
+    found: dict[str, list[int]] = {}
+    for place in range(len(table.names)) if free is None else free:
+        part, _ = TIME_NAMES.get(name_letters(table.names[place]), ("", 1))
+        if part and part not in at and not any(map(_DATE.match, table.columns[place])):
+            found.setdefault(part, []).append(place)
+    if offsets := found.pop(
+        "offset", None
+    ):  # It is the start beside a duration, and the end beside an onset.
+        if "start" not in found and "start" not in at:
+            found["start"] = offsets
+        elif {"end", "duration"}.isdisjoint([*found, *at]):
+            found["end"] = offsets
+    parts = {*found, *at}
+    if "end" in parts or "start" not in parts:  # Without a start, a duration is that of the whole file.
+        found.pop("duration", None)
+    for part, places in found.items():
+        if len(places) > 1:
+            names = [table.names[place] for place in places]
+            raise DataError(
+                f"{table.source} has several columns that may be the {part}: {', '.join(map(repr, names))}. "
+                f'Say which one it is, as in --column "{part}={names[0]}".'
+            )
+    return {part: places[0] for part, places in found.items()}
+
+
+def read_spans(table: Table, at: Mapping[str, int]) -> list[Span]:
+    """Each row's start and end in seconds, from the columns `at` these places; None where there is none."""
+
+    def seconds(part: str) -> Sequence[float | None]:
+        if part not in at:
+            return [None] * len(table.row_numbers)
+        _, unit = TIME_NAMES.get(name_letters(table.names[at[part]]), (part, 1))
+        return read_seconds(table, part, list(map(tidy, table.columns[at[part]])), unit)
+
+    spans = []
+    for start, end, duration in zip(seconds("start"), seconds("end"), seconds("duration"), strict=True):
+        if end is None and duration is not None:
+            end = round((start or 0) + duration, 9)
+        spans.append((start, end))
+    return spans
