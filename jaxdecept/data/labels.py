@@ -85,7 +85,7 @@ def read_labels(
                 f"The labels are {_with_counts(counts)}. "
                 "If it is a label, list it in --truthful or --deceptive.",
             )
-    meanings = _with_the_rest(named, counts, usual) if named else usual
+    meanings = _with_the_rest(named, counts, usual, is_checked=table.labels is not None) if named else usual
     if unclear := [value for value in counts if value not in meanings]:
         index = values.index(min(unclear, key=counts.__getitem__))
         table.refuse(
@@ -127,17 +127,22 @@ def _named_meanings(
     return named
 
 
-def _with_the_rest(named: dict[str, int], counts: Counter[str], usual: Mapping[str, int]) -> dict[str, int]:
-    """If one class is named and one value remains, that is the other class, unless it is a synonym."""
+def _with_the_rest(
+    named: dict[str, int], counts: Counter[str], usual: Mapping[str, int], *, is_checked: bool
+) -> dict[str, int]:
+    """If one class is named and one value remains, that is the other class, unless it is a synonym.
+
+    In a corpus whose reader has checked each label, none is misspelt, so that any number may remain.
+    """
     rest = [value for value in counts if value not in named]
     classes = set(named.values())
-    if len(rest) != 1 or len(classes) != 1:
+    if not rest or len(classes) != 1 or (len(rest) > 1 and not is_checked):
         return named
     label = classes.pop()
     is_word = rest[0] in _WORDS and len(rest[0]) > 1
     if is_word and usual[rest[0]] == label and all(usual.get(x, label) == label for x in named):
         return named
-    return named | {rest[0]: 1 - label}
+    return named | dict.fromkeys(rest, 1 - label)
 
 
 def _usual_meanings(name: str, values: Collection[str]) -> dict[str, int]:

@@ -50,7 +50,7 @@ def workbook(**sheets):
     return file.getvalue()
 
 
-SHEET = [["Study 2"], [], list(RECORDS[0]), RECORDS[0].values(), ["02", "c.wav", None, None, "No", 0]]
+SHEET = [["Study 2"], [], list(RECORDS[0]), list(RECORDS[0].values()), ["02", "c.wav", None, None, "No", 0]]
 DURATIONS = [
     RECORDS[0] | {"start": datetime.timedelta(seconds=0.5), "end": datetime.timedelta(seconds=1.25)},
     RECORDS[1] | {"end": None},

@@ -163,7 +163,7 @@ def test_a_run_reads_new_data_as_it_read_its_own(tmp_path, capsys):
 
 
 def test_inspect_shows_what_was_understood(tmp_path, capsys):
-    (tmp_path / "m.csv").write_bytes("Story,spk,label\nда,a,x\nнет,b,y\nнет,A,y\n".encode("cp1251"))
+    (tmp_path / "m.csv").write_bytes("Story,spk,label\nя,a,x\nты,b,y\nмы,A,y\n".encode("cp1251"))
     options = ["--column", "text=story", "--truthful", "y", "--encoding", "cp1251"]
     assert main(["inspect", str(tmp_path / "m.csv"), *options]) == 0
     shown = capsys.readouterr().out
