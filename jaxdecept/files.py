@@ -105,6 +105,7 @@ def files_within(folder: Path, suffixes: Collection[str] | None = None) -> list[
 
 
 def mention_ignored(source: Path, names: Sequence[str]) -> None:
+    """Say that these files of a folder or an archive are not read."""
     if names:
         log.warning("Ignoring %d files in %s, such as %s", len(names), source, ", ".join(names[:3]))
 
@@ -133,7 +134,13 @@ def _identity(path: str | Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def fingerprint(value: Any) -> str:
+def first_line(path: Path) -> str:
+    """The header of a table that we may have written, or some other text for any other file."""
+    with path.open("rb") as file:
+        return file.readline(1 << 20).rstrip(b"\r\n").decode(errors="replace")
+
+
+def fingerprint(value: object) -> str:
     """A digest of anything that JSON can hold."""
     return xxhash.xxh3_128_hexdigest(json.dumps(value).encode())
 
@@ -161,6 +168,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
+    """Write a file whole or not at all."""
     with replacing(path) as scratch:
         scratch.write_bytes(data)
 
@@ -178,6 +186,7 @@ def write_arrays(folder: Path, arrays: Mapping[str, Any], name: str = "weights")
 
 
 def read_arrays(folder: Path, name: str = "weights") -> dict[str, Any]:
+    """What `write_arrays` stored."""
     import safetensors.numpy
 
     path = folder / f"{name}.safetensors"

@@ -2,13 +2,16 @@
 
 import argparse
 import importlib
+import io
 import logging
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
-from jaxdecept.cli.runtime import quiet, stopping_on_sigterm
+from jaxdecept.cli.runtime import mending_compiled_programs, quiet, stopping_on_sigterm
 from jaxdecept.errors import JaxdeceptError
+from jaxdecept.files import local_path
 
 _COMMANDS = (
     *("train", "predict", "evaluate", "inspect", "features", "segment", "tfds"),
@@ -17,6 +20,9 @@ _COMMANDS = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack the corpus's letters.
     parser = argparse.ArgumentParser("jaxdecept", description="Deception classifiers for speech and text.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in _COMMANDS:
@@ -26,13 +32,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.set_defaults(command=module.run)
     args = parser.parse_args(argv)
 
-    log, handler = logging.getLogger("jaxdecept"), logging.StreamHandler()
+    log = logging.getLogger("jaxdecept")
+    handler = logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.propagate = False
     log.addHandler(handler)
     try:
+        for name, value in vars(args).items():
+            if isinstance(value, Path):
+                setattr(args, name, local_path(value))
         # Through absl, Orbax logs a traceback for each error that it also raises.
-        with stopping_on_sigterm(), quiet("absl", level=logging.CRITICAL):
+        with stopping_on_sigterm(), quiet("absl", level=logging.CRITICAL), mending_compiled_programs():
             args.command(args)
     except (JaxdeceptError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)

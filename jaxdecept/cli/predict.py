@@ -1,11 +1,13 @@
 """Give the probability of deception for each row of a corpus, one example, or each unit of a recording."""
 
 import argparse
+import io
+import sys
 from collections.abc import Collection
 from pathlib import Path
 
 import jaxdecept
-from jaxdecept.cli import options
+from jaxdecept.cli import options, outputs
 from jaxdecept.cli.runtime import configure_jax
 from jaxdecept.errors import DataError
 
@@ -31,11 +33,12 @@ def run(args: argparse.Namespace) -> None:
     read = _units if args.segment else _example
     corpus = read(args, model.columns) if args.data is None else options.read_data(args)
     corpus, _ = usable_rows(corpus, model.columns, skip_bad_audio=args.skip_bad_audio)
-    times = {
-        name: [getattr(clip, name) for clip in corpus.clips or ()]
-        for name in ("start", "end")
-        if args.segment
-    }
+    times = {}
+    if args.segment:
+        times["start"] = [clip.start for clip in corpus.clips or ()]
+        times["end"] = [clip.end for clip in corpus.clips or ()]
+    if args.out is None and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as in a file, so no id changes
     write_predictions(args.out, corpus.ids, model.predict_proba(corpus), **times)
 
 
@@ -53,7 +56,7 @@ def _check_arguments(args: argparse.Namespace) -> None:
             "--features goes with a manifest. To score a table of features, give it as the corpus."
         )
     if args.out:
-        options.check_output(args)
+        outputs.check_predictions(args)
 
 
 def _example(args: argparse.Namespace, columns: Collection[str]) -> "jaxdecept.Corpus":

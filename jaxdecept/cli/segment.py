@@ -12,7 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("audio", type=Path, help="a recording, or a folder of them")
     parser.add_argument("--out", required=True, type=Path, help="the manifest to write, as CSV")
     parser.add_argument("--keypresses", type=Path, help="a table of time and key; for a folder, a folder")
-    parser.add_argument("--deceptive", metavar="KEY", help="the key that means a lie, if it is not F")
+    parser.add_argument(
+        "--deceptive", metavar="KEY", help="the key or label that means a lie, if it is unusual"
+    )
     parser.add_argument(
         "--speaker", help="the speaker (default: in a folder, each file's or subfolder's name)"
     )

@@ -19,18 +19,9 @@ from jaxdecept.data.scanning import Scan, decoding_threads, file_digest, scan_fi
 from jaxdecept.errors import DataError
 
 AUDIO_SUFFIXES = (
-    ".wav",
-    ".flac",
-    ".mp3",
-    ".ogg",
-    ".opus",
-    ".m4a",
-    ".mp4",
-    ".aif",
-    ".aiff",
-    ".aac",
-    ".webm",
-    ".mov",
+    *(".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aif", ".aiff", ".aac"),
+    *(".oga", ".wma", ".amr", ".caf", ".sph", ".mka"),
+    *(".mp4", ".webm", ".mov", ".mkv", ".m4v", ".avi", ".wmv", ".3gp"),
 )
 
 _FILES_PER_JOB = 128
@@ -185,7 +176,8 @@ def _by_file(clips: Sequence[Clip], problems: Problems) -> list[list[int]]:
     """The indices of the clips of each file and channel, leaving out those whose times are impossible."""
     files: dict[tuple[str, int | None], list[int]] = {}
     for index, clip in enumerate(clips):
-        start, end = clip.start or 0, clip.end
+        start = clip.start or 0
+        end = clip.end
         if not 0 <= start < math.inf:
             problems[index] = f"The start is {start:g}. Give seconds from the beginning of the file."
         elif end is not None and not start < end < math.inf:
@@ -215,19 +207,22 @@ def _read_files(clips: Sequence[Clip], files: list[list[int]], problems: Problem
                 held += len(samples)
                 if held >= _SAMPLES_PER_HANDOVER:
                     yield handover
-                    handover, held = [], 0
+                    handover = []
+                    held = 0
         except (OSError, ValueError) as error:
             problems.update(dict.fromkeys(unread, _explain(error)))
     yield handover
 
 
 def _read_file(clips: Sequence[Clip], indices: list[int], problems: Problems) -> Iterator[Decoded]:
-    path, channel = clips[indices[0]].path, clips[indices[0]].channel
+    path = clips[indices[0]].path
+    channel = clips[indices[0]].channel
     plain = decoding.read_plain_wav(path) if channel is None else None
     spans = [(*clips[index].span(), index) for index in indices]
     finish: Callable[[np.ndarray], np.ndarray]
     if plain is None:
-        cuts, finish = _cut_stream(decoding.stream(path, channel), spans), decoding.within_full_scale
+        cuts = _cut_stream(decoding.stream(path, channel), spans)
+        finish = decoding.within_full_scale
     else:
         cuts = ((index, plain[first:last], len(plain)) for first, last, index in spans)
         finish = decoding.scaled
@@ -250,7 +245,8 @@ def _cut_stream(
     position = 0
     with closing(blocks):
         for block in blocks:
-            begin, position = position, position + len(block)
+            begin = position
+            position += len(block)
             while waiting and waiting[-1][0] < position:
                 pieces[waiting.pop()] = []
             for span in list(pieces):

@@ -85,6 +85,54 @@ def test_a_named_key_must_occur_beside_one_other_and_labels_are_no_transcript(in
     assert (corpus.labels.tolist(), corpus.texts) == ([1, 0], None)
 
 
+def tiers(tmp_path, **texts):
+    """Segments a recording whose tiers have one text for each second."""
+    soundfile.write(tmp_path / "a.wav", np.zeros(8000 * 12), 8000)
+    (name, first), *more = (
+        (name, [Interval(at, at + 1, text) for at, text in enumerate(each.split("|"))])
+        for name, each in texts.items()
+    )
+    write_textgrid(tmp_path / "a.TextGrid", name, first, 12, dict(more))
+
+    def segment(grid="a.TextGrid", out="units.csv", **settings):
+        jaxdecept.segment(tmp_path / "a.wav", tmp_path / out, textgrid=tmp_path / grid, **settings)
+        return jaxdecept.read_corpus(tmp_path / out)
+
+    return segment
+
+
+@pytest.mark.parametrize(
+    ("name", "lie", "truth", "deceptive"),
+    [("veracity", "LIE", "TRUTH", None), ("lie", "true", "false", None), ("v", "Lüge", "wahr", "lüge")],
+)
+def test_a_tier_of_labels_divides_and_labels_the_units(tmp_path, name, lie, truth, deceptive):
+    segment = tiers(tmp_path, words="well|I|did|we|left||why", **{name: f"|{lie}|{lie}|{truth}|{truth}"})
+    corpus = segment(tier=name, words="words", deceptive=deceptive)
+    assert times(corpus).tolist() == [[1, 3], [3, 5]]
+    assert (corpus.texts, corpus.labels.tolist()) == (("I did", "we left"), [1, 0])
+    segment("units.units.TextGrid", "again.csv", tier="labels", words="units")
+    assert (tmp_path / "again.csv").read_text() == (tmp_path / "units.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "message"),
+    [
+        ("lie|truth|truht", {"tier": "v"}, r"'truht' \(1\)"),
+        ("true|false", {"tier": "v"}, "--deceptive"),
+        ("lie|truth", {"words": "v"}, "Give it as --tier"),
+    ],
+)
+def test_unclear_tiers_of_labels_are_refused(tmp_path, labels, settings, message):
+    with pytest.raises(DataError, match=message):
+        tiers(tmp_path, v=labels)(**settings)
+
+
+def test_the_marks_of_aligners_are_no_words(tmp_path):
+    corpus = tiers(tmp_path, words="sp|I|{SL}|WAS|{NS}|at {BR} home (I think)|[laughter]|<unk>|no|<SIL>")()
+    assert corpus.texts == ("I", "WAS", "at home (I think)", "no")
+    assert times(corpus).tolist() == [[1, 2], [3, 4], [5, 6], [7, 9]]
+
+
 def test_the_chosen_channel_is_segmented_and_is_what_a_model_hears(tmp_path):
     (left, _), (right, spans) = planted(1), planted(2, count=5)
     soundfile.write(tmp_path / "a.wav", np.column_stack([left[: len(right)], right]), 16000, "FLOAT")

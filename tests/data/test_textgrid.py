@@ -38,7 +38,7 @@ def test_long_and_short_give_the_same_intervals_in_any_encoding(path, encoding, 
     write_textgrid(path, "words", INTERVALS[1:2], 2)
     for text in path.read_text("utf-8"), SHORT:
         path.write_text(text, encoding, newline=newline)
-        assert choose_tier(read_textgrid(path), None, path) == INTERVALS
+        assert choose_tier(read_textgrid(path), None, path).intervals == INTERVALS
 
 
 def test_published_samples_agree_with_praatio(real_data):
@@ -67,7 +67,7 @@ def test_a_tier_that_is_absent_or_ambiguous_is_refused_with_the_choices(real_dat
     for name, problem in ("mary", "several tiers"), ("John", "no interval tier"), (None, "no interval tier"):
         with pytest.raises(DataError, match=f"{problem}.*1 'Mary', 2 'Mary'"):
             choose_tier(tiers, name, path)
-    assert choose_tier(tiers, "2", path) is tiers[1].intervals
+    assert choose_tier(tiers, "2", path) is tiers[1]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jaxdecept.data.audio import AUDIO_SUFFIXES
 from jaxdecept.data.tables.reading import TABLE_SUFFIXES
 from jaxdecept.errors import DataError
-from jaxdecept.files import files_within, mention_ignored
+from jaxdecept.files import files_within, local_path, mention_ignored
 
 _TEXTGRID = (".textgrid",)
 
@@ -23,7 +23,8 @@ def find_interviews(audio: Path, textgrid: str | Path | None, presses: str | Pat
     """Each of the three is a file, or a folder of files with the recordings' names."""
     names = {audio.stem: [audio]}
     if audio.is_dir():
-        names, known = _by_name(audio, AUDIO_SUFFIXES), (*AUDIO_SUFFIXES, *_TEXTGRID, *TABLE_SUFFIXES)
+        names = _by_name(audio, AUDIO_SUFFIXES)
+        known = (*AUDIO_SUFFIXES, *_TEXTGRID, *TABLE_SUFFIXES)
         mention_ignored(
             audio, [path.name for path in files_within(audio) if path.suffix.lower() not in known]
         )
@@ -33,7 +34,7 @@ def find_interviews(audio: Path, textgrid: str | Path | None, presses: str | Pat
     def companions(given: str | Path | None, suffixes: Collection[str], option: str) -> Sequence[Path | None]:
         if given is None:
             return [None] * len(names)
-        if (path := Path(given).expanduser()).is_dir():
+        if (path := local_path(given)).is_dir():
             return _one_each(names, _by_name(path, suffixes), path, suffixes)
         if len(names) > 1 or not path.is_file():
             wanted = "a folder with a file for each recording" if len(names) > 1 else "a file that exists"

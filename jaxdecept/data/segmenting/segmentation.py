@@ -16,9 +16,8 @@ from jaxdecept.data.splitting.splits import CLASSES
 from jaxdecept.data.summary import spread
 from jaxdecept.data.tables.writing import write_table
 from jaxdecept.errors import DataError
-from jaxdecept.files import check_outputs
+from jaxdecept.files import check_outputs, local_path
 
-_TIER = "units"
 _STATISTICS = "min", "max", "median", "mean", "deviation"
 
 
@@ -37,10 +36,13 @@ def segment(
     For a folder of recordings, `textgrid` and `keypresses` are folders of files with the recordings' names.
     `settings` are those of `UnitSettings`: tier, words, channel, pause, silence_db and deceptive.
     """
-    audio, out, chosen = Path(audio).expanduser(), Path(out).expanduser(), UnitSettings(**settings)
+    audio = local_path(audio)
+    out = local_path(out)
+    chosen = UnitSettings(**settings)
     if out.suffix.lower() != ".csv":
         raise DataError(f"The manifest is written as CSV. Give --out a file that ends in .csv, not {out}.")
-    interviews, statistics = find_interviews(audio, textgrid, keypresses), out.with_suffix(".summary.csv")
+    interviews = find_interviews(audio, textgrid, keypresses)
+    statistics = out.with_suffix(".summary.csv")
     grids = [out.with_suffix(".units") / f"{each.name}.TextGrid" for each in interviews]
     grids = grids if audio.is_dir() else [out.with_suffix(".units.TextGrid")]
     check_outputs([out, statistics, *grids], [path for each in interviews for path in each[1:]])
@@ -51,9 +53,16 @@ def segment(
     # This names all the bad recordings at once, before the long work.
     clip_durations([Clip(each.audio, channel=chosen.channel) for each in interviews])
     found = [find_units(each.audio, each.textgrid, each.presses, chosen) for each in interviews]
-    if keypresses and chosen.deceptive and not any(each.presses[1].any() for each in found if each.presses):
+    labelled = [each.labels is not None for each in found]
+    if any(labelled) and not all(labelled):
         raise DataError(
-            f"No key in {keypresses} is '{chosen.deceptive}'. Give --deceptive the key for a lie."
+            f"{interviews[labelled.index(False)].textgrid} has no labels in the tier in which other "
+            "TextGrids have them. Add its labels, or move its recording out of the folder."
+        )
+    if any(labelled) and chosen.deceptive and not any(each.has_deceptive_mark for each in found):
+        raise DataError(
+            f"No key or label in {keypresses or textgrid} is '{chosen.deceptive}'. "
+            "Give --deceptive the one for a lie."
         )
     # One recording is one speaker, which no split could keep apart.
     speakers = [speaker or (each.name.split("/")[0] if len(interviews) > 1 else None) for each in interviews]
@@ -64,7 +73,7 @@ def segment(
     }
 
     for grid, units in zip(grids, found, strict=True):
-        write_textgrid(grid, _TIER, units.intervals(), units.seconds)
+        _write_units(grid, units)
     lines = facts["statistics"]
     write_table(
         statistics, {"feature": lines} | {key: [x[key] for x in lines.values()] for key in _STATISTICS}
@@ -73,9 +82,17 @@ def segment(
     return facts
 
 
+def _write_units(path: Path, units: Units) -> None:
+    """Labels that came from a tier get one again, so that the file can be segmented as the first was."""
+    more = {}
+    if units.labels is not None and units.presses is None:
+        more["labels"] = units.intervals([CLASSES[label] for label in units.labels])
+    write_textgrid(path, "units", units.intervals(units.texts), units.seconds, more)
+
+
 def units_as_corpus(audio: Path, textgrid: Path | None, settings: UnitSettings) -> Corpus:
     """The unlabelled units of one recording."""
-    units = find_units(audio, textgrid, None, settings)
+    units = find_units(audio, textgrid, None, settings, labelled=False)
     return _as_corpus([audio.stem], [units], [None], settings.channel, str(audio))
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeVar
 
@@ -29,16 +29,17 @@ class Tier(NamedTuple):
 
 
 def read_textgrid(path: Path) -> list[Tier]:
+    """The tiers of a TextGrid. Raises DataError, with the line, for anything else."""
     reader = _Reader(read_text(path, mend="In Praat, choose Save as text file."), path)
     if not reader.take(str).startswith("ooTextFile") or reader.take(str) != "TextGrid":
         reader.refuse("this is not a TextGrid")
-    reader.take(float), reader.take(float)
+    reader.skip_times()
     tiers = [reader.tier() for _ in range(reader.count())]
     reader.require_end()
     return tiers
 
 
-def choose_tier(tiers: Sequence[Tier], wanted: str | None, path: Path) -> list[Interval]:
+def choose_tier(tiers: Sequence[Tier], wanted: str | None, path: Path) -> Tier:
     """By name or by number from 1. With None, the only interval tier, or else the one named "words"."""
     usable = {n: tier for n, tier in enumerate(tiers, start=1) if tier.intervals is not None}
     key = (wanted or "words").strip().casefold()
@@ -53,36 +54,40 @@ def choose_tier(tiers: Sequence[Tier], wanted: str | None, path: Path) -> list[I
             f"{path} has {problem} named '{wanted or key}'. Give --tier or --words the name or the number "
             f"of one of its interval tiers: {', '.join(names) or 'none'}."
         )
-    return found[0].intervals or []
+    return found[0]
 
 
-def write_textgrid(path: Path, name: str, intervals: Sequence[Interval], seconds: float) -> None:
-    """One tier in the long format. The gaps between the intervals, which are in order, become empty ones."""
-    filled, reached = [], 0.0
+def write_textgrid(
+    path: Path,
+    name: str,
+    intervals: Sequence[Interval],
+    seconds: float,
+    more: Mapping[str, Sequence[Interval]] | None = None,
+) -> None:
+    """A tier, and any `more` by name, in the long format. Intervals are in order; gaps become empty ones."""
+    tiers = {name: intervals, **(more or {})}
+    end = max([seconds, *(each[-1].end for each in tiers.values() if each)])
+    span = ["xmin = 0", f"xmax = {end}"]
+    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *span, "tiers? <exists>"]
+    lines += [f"size = {len(tiers)}", "item []:"]
+    for number, (title, each) in enumerate(tiers.items(), start=1):
+        tier = ['class = "IntervalTier"', f"name = {_quoted(title)}", *span, *_interval_lines(each, end)]
+        lines += [f"    item [{number}]:", *(f"        {line}" for line in tier)]
+    files.write_text(path, "\n".join([*lines, ""]))
+
+
+def _interval_lines(intervals: Sequence[Interval], seconds: float) -> list[str]:
+    filled = []
+    reached = 0.0
     for interval in [*intervals, Interval(seconds, seconds, "")]:
         filled += [Interval(reached, interval.start, ""), interval]
         reached = interval.end
     filled = [interval for interval in filled if interval.start < interval.end]
-    span = ["xmin = 0", f"xmax = {filled[-1].end}"]
-    lines = [
-        'File type = "ooTextFile"',
-        'Object class = "TextGrid"',
-        "",
-        *span,
-        "tiers? <exists>",
-        "size = 1",
-    ]
-    tier = ['class = "IntervalTier"', f"name = {_quoted(name)}", *span, f"intervals: size = {len(filled)}"]
+    lines = [f"intervals: size = {len(filled)}"]
     for number, (start, end, text) in enumerate(filled, start=1):
-        tier += [
-            f"intervals [{number}]:",
-            f"    xmin = {start}",
-            f"    xmax = {end}",
-            f"    text = {_quoted(text)}",
-        ]
-    files.write_text(
-        path, "\n".join([*lines, "item []:", "    item [1]:", *(f"        {x}" for x in tier), ""])
-    )
+        lines += [f"intervals [{number}]:", f"    xmin = {start}", f"    xmax = {end}"]
+        lines.append(f"    text = {_quoted(text)}")
+    return lines
 
 
 def _quoted(text: str) -> str:
@@ -91,24 +96,35 @@ def _quoted(text: str) -> str:
 
 class _Reader:
     def __init__(self, text: str, path: Path) -> None:
-        self._text, self._path, self._position = text, path, 0
+        self._text = text
+        self._path = path
+        self._position = 0
         self._values = self._scan()
 
     def tier(self) -> Tier:
-        kind, name, _, _ = self.take(str), self.take(str), self.take(float), self.take(float)
+        kind = self.take(str)
+        name = self.take(str)
+        self.skip_times()
         if kind == "IntervalTier":
             return Tier(name, sorted(self._interval() for _ in range(self.count())))
         if kind != "TextTier":
             self.refuse(f"'{kind[:30]}' stands where a tier should begin")
         for _ in range(self.count()):
-            self.take(float), self.take(str)
+            self.take(float)
+            self.take(str)
         return Tier(name, None)
+
+    def skip_times(self) -> None:
+        self.take(float)
+        self.take(float)
 
     def take(self, kind: type[Value]) -> Value:
         value = next(self._values, None)
         if not isinstance(value, kind):
             wanted = "a quoted text" if kind is str else "a number"
-            self.refuse(f"{wanted} should come next" + ", but the file ends" * (value is None))
+            if value is None:
+                self.refuse(f"{wanted} should come next, but the file ends")
+            self.refuse(f"{wanted} should come next")
         return value
 
     def count(self) -> int:

@@ -1,27 +1,19 @@
 """One recording as inter-pausal units, with their words and labels."""
 
-import logging
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxdecept.data import decoding
 from jaxdecept.data.audio import Clip, clip_durations
-from jaxdecept.data.labels import CLASS_NAMES
 from jaxdecept.data.segmenting import key_presses
 from jaxdecept.data.segmenting.pauses import find_sounds, join_close
-from jaxdecept.data.segmenting.textgrid import Interval, choose_tier, read_textgrid
+from jaxdecept.data.segmenting.textgrid import Interval, Tier, choose_tier, read_textgrid
+from jaxdecept.data.segmenting.tiers import WORDLESS, holds_labels, is_label, read_tier_labels, without_pauses
 from jaxdecept.errors import ConfigError, DataError
-
-log = logging.getLogger(__name__)
-
-WORDLESS = "<speech>"  # marks a unit without words in a TextGrid, where an empty label is a pause
-
-# What aligners and annotators write for a pause.
-_PAUSES = {"", "sil", "sp", "pau", "#", "<sil>", "[sil]", "<eps>", "<p>", "<p:>", "<pause>", "[pause]"}
-_PRAAT_SILENCES = {"silent": "", "sounding": WORDLESS}
 
 
 @dataclass(frozen=True)
@@ -44,87 +36,138 @@ class UnitSettings:
 
 @dataclass(frozen=True)
 class Units:
+    """The N units of a recording."""
+
     audio: Path
     seconds: float  # of the recording
     spans: np.ndarray  # [N, 2]
     texts: list[str] | None
-    presses: tuple[np.ndarray, np.ndarray] | None  # times and labels
-
-    @cached_property
-    def labels(self) -> np.ndarray | None:
-        """Below 0 where the presses give none."""
-        return key_presses.label_units(self.spans[:, 0], *self.presses) if self.presses else None
+    labels: np.ndarray | None = None  # below 0 where the presses give none
+    presses: tuple[np.ndarray, np.ndarray] | None = None  # times and labels
 
     @property
     def early_presses(self) -> int:
+        """How many came before the first unit."""
         return int(np.sum(self.presses[0] < self.spans[:, 0].min(initial=np.inf))) if self.presses else 0
+
+    @property
+    def has_deceptive_mark(self) -> bool:
+        """Whether any press, or else any label of the tier, means a lie."""
+        marks = self.presses[1] if self.presses else self.labels
+        return marks is not None and bool(marks.any())
 
     def clip(self, index: int, channel: int | None) -> Clip:
         start, end = self.spans[index].tolist()
         return Clip(self.audio, start, end, channel)
 
-    def intervals(self) -> list[Interval]:
-        texts = self.texts or [""] * len(self.spans)
+    def intervals(self, texts: list[str] | None) -> list[Interval]:
+        """The units as a tier, with these texts."""
+        texts = texts or [""] * len(self.spans)
         return [
             Interval(start, end, text or WORDLESS)
             for (start, end), text in zip(self.spans.tolist(), texts, strict=True)
         ]
 
 
-def find_units(audio: Path, textgrid: Path | None, presses: Path | None, settings: UnitSettings) -> Units:
+class _Marks(NamedTuple):
+    """What a TextGrid gives. Units come from its labels, else from its speech, else from the audio."""
+
+    labels: Tier | None = None
+    speech: list[Interval] | None = None
+    words: list[Interval] | None = None
+
+
+def find_units(
+    audio: Path, textgrid: Path | None, presses: Path | None, settings: UnitSettings, *, labelled: bool = True
+) -> Units:
+    """Labels come from `presses` or else, if they are wanted, from a tier that holds labels."""
     seconds = float(clip_durations([Clip(audio, channel=settings.channel)])[0])
     pressed = key_presses.read_key_presses(presses, seconds, settings.deceptive) if presses else None
-    marked, words = _tiers(textgrid, settings, seconds)
-    if marked is None:
-        try:
-            blocks = map(decoding.within_full_scale, decoding.stream(audio, settings.channel))
-            spans = find_sounds(blocks, pause=settings.pause, silence_db=settings.silence_db)
-        except DataError as error:
-            raise DataError(f"{audio}: {error}") from error
+    marks = _read_marks(textgrid, settings, seconds, has_presses=presses is not None)
+    words = marks.words
+    labels = None
+    if textgrid and marks.labels:
+        intervals = marks.labels.intervals or []
+        spans, firsts = _labelled_spans(intervals, settings.pause)
+        if labelled and not pressed:
+            labels = read_tier_labels(textgrid, marks.labels, settings.deceptive)[firsts]
+        if words:
+            words = _mostly_within(spans, words)
+    elif marks.speech is not None:
+        spans = join_close(_spans(marks.speech), settings.pause)
     else:
-        spans = join_close(_spans(marked), settings.pause).clip(0, seconds)
+        spans = _sounds(audio, settings)
+    spans = spans.clip(0, seconds)
+    if pressed:
+        labels = key_presses.label_units(spans[:, 0], *pressed)
     texts = None if words is None else _texts(spans, words)
-    return Units(audio, seconds, spans, texts, pressed)
+    return Units(audio, seconds, spans, texts, labels, pressed)
 
 
-def _tiers(
-    path: Path | None, settings: UnitSettings, seconds: float
-) -> tuple[list[Interval] | None, list[Interval] | None]:
-    """The intervals that mark speech, and those that hold words."""
+def _sounds(audio: Path, settings: UnitSettings) -> np.ndarray:
+    try:
+        blocks = map(decoding.within_full_scale, decoding.stream(audio, settings.channel))
+        return find_sounds(blocks, pause=settings.pause, silence_db=settings.silence_db)
+    except DataError as error:
+        raise DataError(f"{audio}: {error}") from error
+
+
+def _read_marks(path: Path | None, settings: UnitSettings, seconds: float, *, has_presses: bool) -> _Marks:
     if path is None:
         if settings.tier or settings.words:
             raise ConfigError("--tier and --words name tiers of a TextGrid. Add --textgrid.")
-        return None, None
+        return _Marks()
     tiers = read_textgrid(path)
 
-    def spoken(name: str | None) -> list[Interval]:
-        intervals = _without_pauses(choose_tier(tiers, name, path))
+    def spoken(name: str | None) -> Tier:
+        tier = choose_tier(tiers, name, path)
+        intervals = without_pauses(tier.intervals or [])
         if late := [interval for interval in intervals if interval.start >= seconds]:
             raise DataError(
                 f"{path} has speech at {late[0].start:g} s, but its recording ends at {seconds:g} s. "
                 "Give the TextGrid of this recording."
             )
-        return intervals
+        return Tier(tier.name, intervals)
 
-    marked = spoken(settings.tier) if settings.tier or not settings.words else None
-    words = [
-        word for word in (spoken(settings.words) if settings.words else marked or ()) if word.text != WORDLESS
-    ]
-    if words and {word.text.casefold() for word in words} <= {*CLASS_NAMES, *key_presses.KEYS}:
-        log.warning("The tier of %s holds only labels, so it is not taken for a transcript", path)
-        return marked, None
-    return marked, words or None
+    transcript = spoken(settings.words) if settings.words else None
+    words = _transcribed(transcript)
+    if words and all(map(is_label, words)):
+        raise DataError(f"{path}: the tier '{settings.words}' holds labels, not words. Give it as --tier.")
+    if transcript and not settings.tier:
+        return _Marks(words=words)
+    tier = spoken(settings.tier)
+    marked = _transcribed(tier)
+    names_a_label = settings.deceptive is not None and not has_presses
+    if marked and tier != transcript and (names_a_label or holds_labels(marked)):
+        return _Marks(labels=Tier(tier.name, marked), words=words)
+    return _Marks(speech=tier.intervals, words=words if transcript else marked)
 
 
-def _without_pauses(intervals: list[Interval]) -> list[Interval]:
-    texts = [" ".join(interval.text.split()) for interval in intervals]
-    if set(texts) <= {"", *_PRAAT_SILENCES}:  # elsewhere, "silent" is a word
-        texts = [_PRAAT_SILENCES.get(text, "") for text in texts]
-    return [
-        Interval(start, end, text)
-        for (start, end, _), text in zip(intervals, texts, strict=True)
-        if text.casefold() not in _PAUSES and max(start, 0) < end
-    ]
+def _transcribed(tier: Tier | None) -> list[Interval] | None:
+    """The intervals that have a text, if there are any."""
+    if tier is None:
+        return None
+    return [interval for interval in tier.intervals or () if interval.text != WORDLESS] or None
+
+
+def _labelled_spans(intervals: list[Interval], pause: float) -> tuple[np.ndarray, list[int]]:
+    """Units that never cross a change of label, and for each an interval that has its label."""
+    spans = []
+    firsts: list[int] = []
+    for _, run in groupby(range(len(intervals)), lambda index: intervals[index].text.casefold()):
+        indices = list(run)
+        joined = join_close(_spans([intervals[index] for index in indices]), pause)
+        spans.append(joined)
+        firsts += [indices[0]] * len(joined)
+    return np.concatenate(spans), firsts
+
+
+def _mostly_within(spans: np.ndarray, words: list[Interval]) -> list[Interval]:
+    """What was said outside the labelled stretches, such as the questions, belongs to none of them."""
+    middles = _spans(words).mean(axis=1)
+    units = np.searchsorted(spans[:, 0], middles, "right") - 1
+    inside = (units >= 0) & (middles <= spans[units, 1])
+    return [word for word, is_inside in zip(words, inside, strict=True) if is_inside]
 
 
 def _spans(intervals: list[Interval]) -> np.ndarray:

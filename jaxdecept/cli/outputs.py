@@ -1,0 +1,47 @@
+"""What `--out FILE` may replace: only what the same command wrote, and never an input."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from jaxdecept.cli import options
+from jaxdecept.errors import DataError
+from jaxdecept.files import first_line
+
+_PREDICTION_HEADERS = ("id,p_deceptive,prediction", "id,p_deceptive,prediction,start,end")
+
+
+def check_predictions(args: argparse.Namespace) -> None:
+    """Refuse, before the work, an `--out` that `predict` must not write."""
+    _check(args, _holds_predictions, "predict")
+
+
+def check_features(args: argparse.Namespace) -> None:
+    """Refuse, before the work, an `--out` that `features` must not write."""
+    from jaxdecept.features.export import is_features_file
+
+    _check(args, is_features_file, "features")
+
+
+def _check(args: argparse.Namespace, is_ours: Callable[[Path], bool], command: str) -> None:
+    """The recordings of a manifest and the files of a run need no listing, since none is ours."""
+    options.check_output(args)
+    out: Path = args.out
+    if not out.exists():
+        return
+    if out.is_file() and not out.is_symlink() and out.stat().st_size == 0:  # as mktemp leaves it
+        return
+    if not (out.is_file() and is_ours(out)):
+        raise DataError(
+            f"--out would replace {out}, which is not as `jaxdecept {command}` wrote it. "
+            "Give another name, or remove that file."
+        )
+
+
+def _holds_predictions(path: Path) -> bool:
+    from jaxdecept.runs.run_folder import RunFolder
+
+    run = RunFolder(path.parent)
+    if run.is_finished and run.predictions.exists() and path.samefile(run.predictions):
+        return False  # `train` wrote these, with the same header
+    return first_line(path) in _PREDICTION_HEADERS
