@@ -29,7 +29,8 @@ def _check(args: argparse.Namespace, is_ours: Callable[[Path], bool], command: s
     out: Path = args.out
     if not out.exists():
         return
-    if out.is_file() and not out.is_symlink() and out.stat().st_size == 0:  # as mktemp leaves it
+    is_empty = out.is_file() and not out.is_symlink() and out.stat().st_size == 0  # as mktemp leaves it
+    if is_empty and not ("run" in args and out.resolve().is_relative_to(args.run.resolve())):
         return
     if not (out.is_file() and is_ours(out)):
         raise DataError(
