@@ -20,7 +20,7 @@ from jaxdecept.nn.dropout import dropout
 from jaxdecept.nn.linear import PRODUCT, Linear
 
 _QUERY_BLOCK = 64
-_WINDOW_WIDTHS = (192, 256, 384, 512)  # few, because each is compiled for each layer
+_WINDOW_WIDTHS = (192, 256, 384, 512)  # few, because each is compiled
 
 # Recomputing a block's weights in the cache is faster than storing them for the backward pass.
 _recomputed = functools.partial(jax.checkpoint, prevent_cse=False)
@@ -117,30 +117,54 @@ def fused_attention(qkv: jax.Array, segments: jax.Array, rng: jax.Array | None, 
 
     Dropout removes a key from a head for all queries at once. Each weight keeps its chance and its mean.
     """
-    length = segments.shape[1]
-    padding = [(0, 0), (0, length % 2)]  # cuDNN differentiates a masked lane only at even lengths
-    queries, keys, values = jnp.unstack(jnp.pad(qkv, padding + [(0, 0)] * 3), axis=2)
+    length, size = segments.shape[1], qkv.shape[-1]
+    queries, keys, values = jnp.unstack(qkv, axis=2)
     if rng is not None:
         values *= dropout(rng, jnp.ones((*values.shape[:-1], 1), values.dtype), rate)
-    visible = _visible(*_groups(jnp.pad(segments, padding)))
-    mixed = jax.nn.dot_product_attention(queries, keys, values, mask=visible, implementation="cudnn")
-    return mixed[:, :length]
+    # Given a mask, JAX would have cuDNN compute its gradient too. So further channels of each head do its
+    # work: for each bit in which a query's group differs from a key's, they lower the score by thousands.
+    query_groups, key_groups = _groups(segments)
+    bits = _group_bits(length)
+    query_bits, key_bits = (
+        (groups[..., None] >> jnp.arange(bits)) & 1 for groups in (query_groups, key_groups)
+    )
+    query_channels = 256 * jnp.concatenate([query_bits, 1 - query_bits], axis=-1)
+    key_channels = -256 * jnp.concatenate([1 - key_bits, key_bits], axis=-1)
+
+    def widened(heads: jax.Array, channels: jax.Array) -> jax.Array:
+        for_each_head = jnp.broadcast_to(channels[:, :, None], (*heads.shape[:-1], 2 * bits))
+        return jnp.concatenate([heads, for_each_head.astype(heads.dtype)], axis=-1)
+
+    mixed = jax.nn.dot_product_attention(
+        widened(queries, query_channels),
+        widened(keys, key_channels),
+        widened(values, jnp.zeros_like(key_channels)),
+        scale=size**-0.5,
+        implementation="cudnn",
+    )
+    return mixed[..., :size]
 
 
-def can_fuse(dtype: DTypeLike, head_size: int) -> bool:
+def _group_bits(length: int) -> int:
+    """Enough to tell a lane's groups from each other and from padding, in whole eights of channels."""
+    return 4 * math.ceil(length.bit_length() / 4)
+
+
+def can_fuse(dtype: DTypeLike, head_size: int, length: int) -> bool:
     """Whether cuDNN has a kernel for this attention on the default device: it needs Ampere or later."""
     device = jax.local_devices()[0]
     capability = str(getattr(device, "compute_capability", ""))  # "9.0" from NVIDIA, "gfx942" from AMD
     major = capability.partition(".")[0]
     half_precision = jnp.dtype(dtype) in (jnp.bfloat16, jnp.float16)
-    return major.isdigit() and int(major) >= 8 and half_precision and head_size % 8 == 0 and head_size <= 128
+    fits = head_size % 8 == 0 and head_size + 2 * _group_bits(length) <= 128
+    return major.isdigit() and int(major) >= 8 and half_precision and fits
 
 
 class SelfAttention(nn.Module):
     """Projects, attends in the way that suits the device, and projects back.
 
-    JAX has no `jvp` for the cuDNN kernel, and no `vmap` with a mask that the heads share. For those, in
-    half precision on a GPU, set `allow_fused=False`.
+    JAX has no `jvp` for the cuDNN kernel, and no `vmap` over only some of its inputs. For those, in half
+    precision on a GPU, set `allow_fused=False`.
     """
 
     heads: int
@@ -156,13 +180,15 @@ class SelfAttention(nn.Module):
         width = x.shape[-1]
         head_size = width // self.heads
         qkv = Linear(3 * width, self.dtype, name="qkv")(x)
-        if self.allow_fused and can_fuse(self.dtype, head_size):
-            attend = fused_attention
-        elif jax.default_backend() == "cpu" and segments.shape[1] > 2 * _QUERY_BLOCK:
-            attend = windowed_attention
-        else:
-            attend = whole_attention
+        length = segments.shape[1]
+        whole = functools.partial(whole_attention, rate=self.dropout)
+        ways = {}
+        if length > 2 * _QUERY_BLOCK:
+            ways["cpu"] = functools.partial(windowed_attention, rate=self.dropout)
+        if self.allow_fused and can_fuse(self.dtype, head_size, length):
+            ways["cuda"] = functools.partial(fused_attention, rate=self.dropout)
         rng = self.make_rng("dropout") if train and self.dropout else None
-        mixed = attend(qkv.reshape(*segments.shape, 3, self.heads, head_size), segments, rng, self.dropout)
+        qkv = qkv.reshape(*segments.shape, 3, self.heads, head_size)
+        mixed = jax.lax.platform_dependent(qkv, segments, rng, default=whole, **ways)
         mixed = checkpoint_name(mixed.reshape(x.shape), PRODUCT)
         return Linear(width, self.dtype, name="output")(mixed if kept is None else mixed[kept])

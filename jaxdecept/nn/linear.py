@@ -1,4 +1,4 @@
-"""A dense layer whose bfloat16 products reach a CPU's bfloat16 instructions."""
+"""Matrix products in the forms that XLA runs fastest, and a dense layer that uses them."""
 
 import functools
 
@@ -13,28 +13,55 @@ PRODUCT = "product"  # names, for `jax.checkpoint`, the results that are costly 
 _Pair = tuple[jax.Array, jax.Array]
 
 
+def _product(axes: str, rows: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Rows [R, I] by a kernel whose `axes` are "io" or "oi"."""
+    return jnp.einsum(f"ri,{axes}->ro", rows, kernel)
+
+
+def _stored_transpose(x: jax.Array) -> jax.Array:
+    """`x.T` in a pass of its own. Folded into a product, it would bar that from XLA's fastest kernels."""
+    return jax.lax.optimization_barrier(jax.lax.optimization_barrier(x).T)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _cpu_product(axes: str, rows: jax.Array, kernel: jax.Array) -> jax.Array:
+    return _product(axes, rows, kernel)
+
+
+@_cpu_product.defjvp
+def _cpu_product_jvp(axes: str, primals: _Pair, tangents: _Pair) -> _Pair:
+    """JAX transposes this into the kernel's gradient, whose left operand is then stored row by row."""
+    (rows, kernel), (d_rows, d_kernel) = primals, tangents
+    if axes == "io":
+        by_kernel = jnp.einsum("ir,io->ro", _stored_transpose(rows), d_kernel)
+    else:
+        by_kernel = _stored_transpose(jnp.einsum("oi,ri->or", d_kernel, rows))
+    return _cpu_product(axes, rows, kernel), _product(axes, d_rows, kernel) + by_kernel
+
+
 def _wide_product(spec: str, x: jax.Array, y: jax.Array) -> jax.Array:
     return jnp.einsum(spec, x, y, preferred_element_type=jnp.float32)
 
 
-# XLA uses those instructions only for bfloat16 operands with a float32 result. Autodiff would send that
-# result's float32 cotangent into the backward products, which would then run in float32.
+# XLA uses a CPU's bfloat16 instructions only for bfloat16 operands with a float32 result. Autodiff would
+# send that result's float32 cotangent into the backward products, which would then run in float32.
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _half_product(axes: str, x: jax.Array, kernel: jax.Array) -> jax.Array:
-    return _forward(axes, x, kernel)[0]
+def _cpu_half_product(axes: str, rows: jax.Array, kernel: jax.Array) -> jax.Array:
+    return _half_forward(axes, rows, kernel)[0]
 
 
-def _forward(axes: str, x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Pair]:
-    halves = x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
-    return _wide_product(f"...i,{axes}->...o", *halves), halves
+def _half_forward(axes: str, rows: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Pair]:
+    halves = rows.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
+    return _wide_product(f"ri,{axes}->ro", *halves), halves
 
 
-def _backward(axes: str, halves: _Pair, grad: jax.Array) -> _Pair:
-    (x, kernel), grad = halves, grad.astype(jnp.bfloat16)
-    return _wide_product(f"...o,{axes}->...i", grad, kernel), _wide_product(f"...i,...o->{axes}", x, grad)
+def _half_backward(axes: str, halves: _Pair, grad: jax.Array) -> _Pair:
+    rows, kernel = halves
+    grad = grad.astype(jnp.bfloat16)
+    return _wide_product(f"ro,{axes}->ri", grad, kernel), _wide_product(f"ri,ro->{axes}", rows, grad)
 
 
-_half_product.defvjp(_forward, _backward)
+_cpu_half_product.defvjp(_half_forward, _half_backward)
 
 
 class Linear(nn.Module):
@@ -52,10 +79,18 @@ class Linear(nn.Module):
         axes, shape = "io", (x.shape[-1], self.features)
         if self.transposed:
             axes, shape = "oi", shape[::-1]
-        kernel = jnp.asarray(self.param("kernel", nn.initializers.normal(0.02), shape))
+        kernel = self.param("kernel", nn.initializers.normal(0.02), shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        if jnp.dtype(self.dtype) == jnp.bfloat16 and jax.default_backend() == "cpu":
-            product = _half_product(axes, x.astype(jnp.float32), kernel.astype(jnp.float32))
-        else:
-            product = jnp.einsum(f"...i,{axes}->...o", x.astype(self.dtype), kernel.astype(self.dtype))
-        return checkpoint_name((product + bias).astype(self.dtype), PRODUCT)
+
+        def on_cpu(rows: jax.Array, kernel: jax.Array) -> jax.Array:
+            if jnp.dtype(self.dtype) == jnp.bfloat16:
+                return _cpu_half_product(axes, rows.astype(jnp.float32), kernel.astype(jnp.float32))
+            return _cpu_product(axes, rows.astype(self.dtype), kernel.astype(self.dtype)).astype(jnp.float32)
+
+        def elsewhere(rows: jax.Array, kernel: jax.Array) -> jax.Array:
+            return _product(axes, rows.astype(self.dtype), kernel.astype(self.dtype)).astype(jnp.float32)
+
+        rows = x.reshape(-1, x.shape[-1])
+        product = jax.lax.platform_dependent(rows, jnp.asarray(kernel), cpu=on_cpu, default=elsewhere)
+        result = checkpoint_name((product + bias).astype(self.dtype), PRODUCT)
+        return result.reshape(*x.shape[:-1], self.features)

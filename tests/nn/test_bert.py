@@ -112,11 +112,27 @@ def test_bfloat16_is_close_and_keeps_float32_gradients(variables, hidden):
 
 @pytest.mark.parametrize("allowed", [True, False])
 def test_fused_attention_is_used_where_it_can_be_unless_forbidden(variables, monkeypatch, allowed):
-    calls = []
     monkeypatch.setattr(attention, "can_fuse", lambda *_: True)
-    monkeypatch.setattr(attention, "fused_attention", lambda qkv, *_: calls.append(qkv.dtype) or qkv[:, :, 0])
-    jax.eval_shape(Bert(CONFIG, jnp.bfloat16, allow_fused_attention=allowed).apply, variables, IDS, SEGMENTS)
-    assert calls == [jnp.bfloat16] * allowed
+    monkeypatch.setattr(attention, "fused_attention", lambda qkv, *_, rate: jnp.cbrt(qkv[:, :, 0]))
+    config = dataclasses.replace(CONFIG, attention_dropout=0.5)  # no other test has left a trace of it
+    encoder = Bert(config, jnp.bfloat16, allow_fused_attention=allowed)
+    traced = jax.jit(encoder.apply).trace(variables, IDS, SEGMENTS)
+    assert ("cbrt" in str(traced.jaxpr)) == allowed
+    assert ("cbrt" in traced.lower(lowering_platforms=("cuda",)).as_text()) == allowed
+    assert "cbrt" not in traced.lower(lowering_platforms=("cpu",)).as_text()
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
+def test_kernels_follow_the_platform_that_is_lowered_for(variables, platform):
+    def loss(variables):
+        return Bert(CONFIG, jnp.bfloat16).apply(variables, IDS, SEGMENTS).astype(jnp.float32).sum()
+
+    text = jax.jit(jax.grad(loss)).trace(variables).lower(lowering_platforms=(platform,)).as_text()
+    products = "\n".join(line for line in text.splitlines() if "dot_general" in line)
+    assert ("2x2x200x200x" in products) == (platform != "cpu")  # all pairs of tokens at once
+    assert ("tensor<16x48xbf16>) -> tensor<400x48xf32>" in products) == (platform == "cpu")
+    if platform != "cpu":  # the CPU's half-precision product has no forward mode, and must not be in the way
+        jax.jit(lambda v: jax.jvp(loss, (v,), (v,))).trace(variables).lower(lowering_platforms=(platform,))
 
 
 def test_a_sequence_past_the_limit_never_gives_plausible_numbers(variables):

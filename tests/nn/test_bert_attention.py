@@ -35,10 +35,11 @@ def xla_for_cudnn(monkeypatch):
     """Runs the fused path's call through XLA, after the checks that cuDNN would make."""
     real = jax.nn.dot_product_attention
 
-    def stand_in(queries, keys, values, *, mask, implementation):
+    def stand_in(queries, keys, values, *, scale, implementation):  # a mask would be given a gradient
         assert implementation == "cudnn"
-        assert queries.shape[1] % 2 == 0
-        return real(queries, keys, values, mask=mask, implementation="xla")
+        assert queries.shape == keys.shape == values.shape
+        assert queries.shape[-1] % 8 == 0
+        return real(queries, keys, values, scale=scale, implementation="xla")
 
     monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)
 
@@ -98,11 +99,12 @@ def test_dropout_keeps_the_mean_and_one_mask_for_both_passes(way):
         ("9.0", jnp.float32, 64, False),
         ("9.0", jnp.bfloat16, 26, False),
         ("8.0", jnp.bfloat16, 256, False),
+        ("8.0", jnp.bfloat16, 112, False),
         ("7.5", jnp.bfloat16, 64, False),
         ("gfx942", jnp.bfloat16, 64, False),
     ],
 )
 def test_fusing_needs_what_cudnn_needs(monkeypatch, capability, dtype, head_size, fuses):
-    assert not attention.can_fuse(dtype, head_size) or jax.default_backend() == "gpu"
+    assert not attention.can_fuse(dtype, head_size, 512) or jax.default_backend() == "gpu"
     monkeypatch.setattr(jax, "local_devices", lambda: [types.SimpleNamespace(compute_capability=capability)])
-    assert attention.can_fuse(dtype, head_size) == fuses
+    assert attention.can_fuse(dtype, head_size, 512) == fuses

@@ -18,8 +18,8 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.nn.attention import SelfAttention, sequence_starts
 from jaxdecept.nn.dropout import Dropout, dropout
-from jaxdecept.nn.linear import PRODUCT, Linear
-from jaxdecept.nn.pretrained.stacking import Params, stacks_between
+from jaxdecept.nn.linear import Linear
+from jaxdecept.nn.pretrained.stacking import Layers, Params, layers_between, scan_layers
 
 _initializer = nn.initializers.normal(0.02)
 
@@ -141,23 +141,16 @@ class BertLayer(_BertModule):
 
 
 @functools.partial(jax.jit, static_argnames="layer")
-def _scan_layers(
-    layer: BertLayer, stack: Params, x: jax.Array, segments: jax.Array, keys: jax.Array | None
+def _run_layers(
+    layer: BertLayer, layers: Layers, x: jax.Array, segments: jax.Array, keys: jax.Array | None
 ) -> jax.Array:
-    """Run `layer` with each of the stacked weights in turn. `keys`, one for each, switch dropout on."""
+    """Run `layer` with each of the weights in turn. `keys`, one for each, switch dropout on."""
 
-    # A scan stores all that the backward pass reads. Only the products are worth their memory.
-    @functools.partial(
-        jax.checkpoint, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names(PRODUCT)
-    )
-    def advance(x: jax.Array, step: tuple[Params, jax.Array | None]) -> tuple[jax.Array, None]:
-        params, key = step
+    def apply(params: Params, x: jax.Array, segments: jax.Array, key: jax.Array | None) -> jax.Array:
         rngs = None if key is None else {"dropout": key}
-        return cast(
-            jax.Array, layer.apply({"params": params}, x, segments, train=key is not None, rngs=rngs)
-        ), None
+        return cast(jax.Array, layer.apply({"params": params}, x, segments, train=key is not None, rngs=rngs))
 
-    return jax.lax.scan(advance, x.astype(layer.dtype), (stack, keys))[0]
+    return scan_layers(apply, layers, x.astype(layer.dtype), segments, keys)
 
 
 class BertMaskedLMHead(_BertModule):
@@ -175,7 +168,7 @@ class Bert(_BertModule):
     """The encoder. Parameters are float32; `dtype` is that of the arithmetic and the hidden states.
 
     The layers' weights are `layer_0`, `layer_1` and so on, or stacks from `stack_layers`. Either way one
-    layer is compiled, but separate weights are copied into a stack in each call.
+    layer is compiled, but a gradient first copies separate weights into a stack.
     """
 
     def setup(self) -> None:
@@ -237,9 +230,9 @@ class Bert(_BertModule):
         key = None
         if train and (config.hidden_dropout or config.attention_dropout):
             key = self.make_rng("dropout")
-        for indices, stack in stacks_between(self.variables.get("params", {}), start, stop):
+        for indices, layers in layers_between(self.variables.get("params", {}), start, stop):
             keys = None if key is None else jax.random.split(key, config.layers)[indices]
-            x = _scan_layers(self._unbound_layer(), stack, x, segments, keys)
+            x = _run_layers(self._unbound_layer(), layers, x, segments, keys)
         return x
 
     def state_at(self, input_ids: jax.Array, places: jax.Array) -> jax.Array:
@@ -247,8 +240,8 @@ class Bert(_BertModule):
         mask = jnp.ones(input_ids.shape, jnp.int32)
         last = self.config.layers - 1
         x = self.encode(self.embed(input_ids, mask), mask, stop=last)
-        [(_, stack)] = stacks_between(self.variables["params"], last, last + 1)
-        params = jax.tree.map(lambda weights: weights[0], stack)
+        [(_, layers)] = layers_between(self.variables["params"], last, last + 1)
+        params = layers[0] if isinstance(layers, list) else jax.tree.map(lambda stack: stack[0], layers)
         return cast(jax.Array, self._unbound_layer().apply({"params": params}, x, mask, places=places))
 
     @nn.nowrap

@@ -4,10 +4,11 @@ In an encoder's params, `layer_3` holds one layer. `layers_6_12` holds the layer
 paths within it and one more axis in front.
 """
 
+import functools
 import itertools
 import operator
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -15,8 +16,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdecept.errors import ConfigError
+from jaxdecept.nn.linear import PRODUCT
 
 Params = Mapping[str, Any]
+Layers = Params | list[Params]  # one stack, or separate layers
+Layer = Callable[[Params, jax.Array, jax.Array, jax.Array | None], jax.Array]
 
 
 def stack_name(start: int, stop: int) -> str:
@@ -30,13 +34,12 @@ def stack_layers(params: Params, start: int, stop: int) -> dict[str, Any]:
     NumPy arrays stay NumPy arrays, and an empty range changes nothing. Raises `ConfigError` if one of the
     layers is absent.
     """
-    names = [f"layer_{index}" for index in range(start, stop)]
-    for name in names:
-        if name not in params:
-            raise ConfigError(f"The encoder's params have no {name}. Pass the params that hold its layers.")
-    stacked = {name: part for name, part in params.items() if name not in names}
-    if names:
-        stacked[stack_name(start, stop)] = jax.tree.map(_stack, *(params[name] for name in names))
+    layers = _separate_layers(params, start, stop)
+    stacked = dict(params)
+    for index in range(start, stop):
+        del stacked[f"layer_{index}"]
+    if layers:
+        stacked[stack_name(start, stop)] = jax.tree.map(_stack, *layers)
     return stacked
 
 
@@ -52,21 +55,75 @@ def unstack_layers(params: Params) -> dict[str, Any]:
     return separate
 
 
-def stacks_between(params: Params, start: int, stop: int) -> Iterator[tuple[slice, Params]]:
-    """The layers from `start` up to `stop` in order, as stacks, each with the layers that it holds.
+def layers_between(params: Params, start: int, stop: int) -> Iterator[tuple[slice, Layers]]:
+    """The layers from `start` up to `stop` in order, in groups, each with the indices that it holds.
 
-    Stacks in `params` stay apart, and each run of separate layers becomes one.
+    A group is one stack, or the part of it that is in the range, or a run of separate layers.
     """
     stack_of = {index: name for name in params for index in _stacked_range(name)}
     for name, run in itertools.groupby(range(start, stop), stack_of.get):
         indices = list(run)
         first, end = indices[0], indices[-1] + 1
         if name is None:
-            stack = stack_layers(params, first, end)[stack_name(first, end)]
+            yield slice(first, end), _separate_layers(params, first, end)
         else:
             offset = _stacked_range(name).start
-            stack = jax.tree.map(operator.itemgetter(slice(first - offset, end - offset)), params[name])
-        yield slice(first, end), stack
+            within = operator.itemgetter(slice(first - offset, end - offset))
+            yield slice(first, end), jax.tree.map(within, params[name])
+
+
+def scan_layers(
+    layer: Layer, layers: Layers, x: jax.Array, mask: jax.Array, keys: jax.Array | None
+) -> jax.Array:
+    """Apply `layer(params, x, mask, key)` with each layer's weights in turn, and compile it once.
+
+    `keys` holds a random key for each layer, where they need one.
+    """
+    if isinstance(layers, list):
+        return _scan_separate(layer, layers, x, mask, keys)
+
+    # A scan stores all that the backward pass reads. Only the products are worth their memory.
+    @functools.partial(
+        jax.checkpoint, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names(PRODUCT)
+    )
+    def advance(x: jax.Array, step: tuple[Params, jax.Array | None]) -> tuple[jax.Array, None]:
+        params, key = step
+        return layer(params, x, mask, key), None
+
+    return jax.lax.scan(advance, x, (layers, keys))[0]
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _scan_separate(
+    layer: Layer, layers: list[Params], x: jax.Array, mask: jax.Array, keys: jax.Array | None
+) -> jax.Array:
+    """Each step picks its own weights, which costs far less than stacking them all."""
+    pickers = [functools.partial(operator.getitem, layers, index) for index in range(len(layers))]
+
+    def advance(x: jax.Array, step: tuple[jax.Array, jax.Array | None]) -> tuple[jax.Array, None]:
+        index, key = step
+        return layer(jax.lax.switch(index, pickers), x, mask, key), None
+
+    return jax.lax.scan(advance, x, (jnp.arange(len(layers)), keys))[0]
+
+
+@_scan_separate.defjvp
+def _scan_separate_jvp(layer: Layer, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    """Derivatives go through a stack, since the gradient of a pick would touch every layer in every step."""
+    layers, x, mask, keys = primals
+
+    def stacked(layers: list[Params], x: jax.Array) -> jax.Array:
+        return scan_layers(layer, jax.tree.map(_stack, *layers), x, mask, keys)
+
+    return jax.jvp(stacked, (layers, x), tangents[:2])
+
+
+def _separate_layers(params: Params, start: int, stop: int) -> list[Params]:
+    names = [f"layer_{index}" for index in range(start, stop)]
+    for name in names:
+        if name not in params:
+            raise ConfigError(f"The encoder's params have no {name}. Pass the params that hold its layers.")
+    return [params[name] for name in names]
 
 
 def _stacked_range(name: str) -> range:
