@@ -41,3 +41,18 @@ def test_intervals_match_the_binomial_and_widen_when_speakers_differ():
     assert metrics.intervals(labels, p, [str(i % 5) for i in range(400)])["accuracy"] == expected
     low, high = metrics.intervals(labels, p, [str(i // 40) for i in range(400)])["accuracy"]
     assert high - low > 0.35
+
+
+@pytest.mark.parametrize("rows", [4, 9, 30])
+@pytest.mark.parametrize("wrong", [0, 1, 4])
+def test_no_interval_is_narrower_than_the_binomial_one(rows, wrong):
+    labels = np.arange(rows) % 2
+    p = np.where(np.arange(rows) < wrong, 1 - labels, labels)
+    found = metrics.intervals(labels, p)
+    accuracy = binomtest(rows - wrong, rows).proportion_ci()
+    recall = binomtest(int(p[labels == 1].sum()), int(labels.sum())).proportion_ci()
+    for name, (low, high) in {"accuracy": accuracy, "recall": recall}.items():
+        assert found[name][0] <= low + 1e-9
+        assert found[name][1] >= high - 1e-9
+    for low, high in filter(None, found.values()):
+        assert high - low >= 1 - 0.025 ** (1 / rows) - 1e-9

@@ -100,3 +100,18 @@ def test_analyses_are_found_finished(corpus):
     assert jaxdecept.swing("runs/ngram", corpus, "swing") == stored("swing/results.json")
     assert jaxdecept.gan("runs/bert", corpus, "gan", overrides=gan) == stored("gan/results.json")
     assert contents("ablate") | contents("swing") | contents("gan") == before
+
+
+def test_todays_rules_would_split_the_stored_data_otherwise(corpus):
+    """So the tests above show that stored work keeps its split."""
+    stored_parts = [row[-1] for row in stored("runs/ngram/rows.json")]
+    jaxdecept.train("ngram", corpus, "runs/ngram", overwrite=True)
+    assert [row[-1] for row in stored("runs/ngram/rows.json")] != stored_parts
+
+
+def test_an_unfinished_cross_validation_finishes_with_its_folds(corpus):
+    rows = stored("crossval/folds/seed-0-fold-2/rows.json")
+    shutil.rmtree("crossval/folds/seed-0-fold-2")
+    Path("crossval/metrics.json").unlink()
+    jaxdecept.crossval("ngram", corpus, "crossval", overrides={"crossval.folds": 2})
+    assert stored("crossval/folds/seed-0-fold-2/rows.json") == rows

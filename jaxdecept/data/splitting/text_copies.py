@@ -94,12 +94,14 @@ def _distinct(values: np.ndarray) -> np.ndarray:
 
 
 def _near_families(sketches: np.ndarray) -> np.ndarray:
-    """A family for each of the sketches of distinct texts."""
+    """A family for each of the sketches of distinct texts, which it overwrites."""
     most = max(_TEMPLATE_TEXTS, _TEMPLATE_SHARE * len(sketches))
-    limits = sketches[:, -1]  # a sketch knows all of its text's pairs up to this hash
+    limits = sketches[:, -1].copy()  # a sketch knows all of its text's pairs up to this hash
+    sketches = sketches[:, : max(np.count_nonzero(sketches.min(0) != _EMPTY), _RARE_PAIRS + 2)]
     holders = _holders(sketches)
-    sketches = np.where(holders > most, _EMPTY, sketches)
-    one, other = _candidates(sketches, holders)
+    sketches[holders > most] = _EMPTY
+    chunks = [slice(start, start + _AT_ONCE) for start in range(0, len(sketches), _AT_ONCE)]
+    one, other = _candidates(np.vstack([_rarest(sketches[chunk], holders[chunk]) for chunk in chunks]))
     likeness = _likeness(sketches, limits, one, other)
     # Texts that fill the slots of one template form a chain through the corpus. There, more must be alike.
     needed = np.full(len(sketches), _LIKENESSES[0])
@@ -115,35 +117,50 @@ def _near_families(sketches: np.ndarray) -> np.ndarray:
 
 def _holders(sketches: np.ndarray) -> np.ndarray:
     """For each pair of each sketch, how many sketches hold it; 0 for _EMPTY."""
-    places = np.flatnonzero(sketches != _EMPTY)
-    keys = np.sort(sketches.ravel()[places].astype(np.uint64) << np.uint64(32) | places.astype(np.uint64))
-    counts = np.unique(keys >> np.uint64(32), return_counts=True)[1]
     holders = np.zeros(sketches.size, np.int32)
-    holders[keys.astype(np.uint32)] = counts.repeat(counts)
+    pairs = sketches.ravel()
+    tops = (pairs >> 29).astype(np.uint8)
+    tops[pairs == _EMPTY] = 8
+    for top in range(8):  # an eighth of the hashes at a time keeps the arrays small
+        places = np.flatnonzero(tops == top)
+        keys = pairs[places].astype(np.uint64) << np.uint64(32) | places.view(np.uint64)
+        keys.sort()
+        counts = np.unique((keys >> np.uint64(32)).astype(np.uint32), return_counts=True)[1]
+        holders[keys.astype(np.uint32)] = counts.repeat(counts)
     return holders.reshape(sketches.shape)
 
 
-def _candidates(sketches: np.ndarray, holders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of rows to compare. Those that share a rare pair are lined up by their next rarest ones."""
+def _rarest(sketches: np.ndarray, holders: np.ndarray) -> np.ndarray:
+    """[N, _RARE_PAIRS + 2] the rarest of each text's pairs that another has too, filled up with _EMPTY."""
     is_shared = (holders > 1) & (sketches != _EMPTY)
     # A text with little that any other text has can be nobody's copy.
-    rows = np.flatnonzero(3 * is_shared.sum(1) >= (sketches != _EMPTY).sum(1))
-    by_rarity = holders[rows].astype(np.uint64) << np.uint64(32) | sketches[rows]
-    by_rarity[~is_shared[rows]] = 2**64 - 1
+    is_shared[3 * is_shared.sum(1) < (sketches != _EMPTY).sum(1)] = False
+    by_rarity = holders.astype(np.uint64) << np.uint64(32) | sketches
+    by_rarity[~is_shared] = 2**64 - 1
     by_rarity.sort(axis=1)
-    rarest = by_rarity[:, : _RARE_PAIRS + 2].astype(np.uint32)
-    owner, place = np.nonzero(rarest[:, :_RARE_PAIRS] != _EMPTY)
-    anchor, second, third = (rarest[owner, place + step].astype(np.uint64) for step in range(3))
-    keys = anchor << np.uint64(32) | (second & 0xFFFFF) << np.uint64(12) | third & 0xFFF
-    order = np.argsort(keys, stable=True)
-    anchor = anchor[order]
-    lined_up = rows[owner[order]]
+    return by_rarity[:, : _RARE_PAIRS + 2].astype(np.uint32)
+
+
+def _candidates(rarest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to compare: those that share a rare pair, and one of the two next rarest as well."""
     found = []
-    for gap in 1, 2:
-        meet = anchor[gap:] == anchor[:-gap]
-        ends = lined_up[gap:][meet], lined_up[:-gap][meet]
-        found.append(np.minimum(*ends) * len(sketches) + np.maximum(*ends))
-    return np.divmod(_distinct(np.concatenate(found)), len(sketches))
+    for eighth in range(8):
+        anchors = rarest[:, :_RARE_PAIRS]
+        rows, places = np.nonzero((anchors >> 29 == eighth) & (anchors != _EMPTY))
+        runs = rarest[rows[:, None], places[:, None] + np.arange(3)]
+        keys = runs[:, 0].astype(np.uint64) << np.uint64(32) | runs[:, 1] << 12 | runs[:, 2] & 0xFFF
+        order = np.argsort(keys, stable=True)
+        anchor, second, third = runs[order].T
+        rows = rows[order]
+        for gap in 1, 2:
+            here = slice(gap, None)
+            there = slice(None, -gap)
+            meet = (second[here] == second[there]) | (second[here] == third[there])
+            meet |= (third[here] == second[there]) | (third[here] == third[there])
+            meet &= anchor[here] == anchor[there]
+            ends = rows[here][meet], rows[there][meet]
+            found.append(np.minimum(*ends) * len(rarest) + np.maximum(*ends))
+    return np.divmod(_distinct(np.concatenate(found)), len(rarest))
 
 
 def _likeness(sketches: np.ndarray, limits: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
