@@ -85,7 +85,9 @@ def test_compare_pairs_rows_whatever_their_order_and_ids(run, tmp_path):
 
 def test_a_run_remembers_and_says_how_its_table_was_read(tmp_path, capsys):
     corpus = writers()
-    write_table(tmp_path / "t.csv", {"said": corpus.texts, "label": corpus.labels, "speaker": corpus.speakers})
+    write_table(
+        tmp_path / "t.csv", {"said": corpus.texts, "label": corpus.labels, "speaker": corpus.speakers}
+    )
     data = ["--data", str(tmp_path / "t.csv"), "--column", "text=said", "--deceptive", "0"]
     assert main(["train", "ngram", *data, "--out", str(tmp_path / "run")]) == 0
     said = "".join(capsys.readouterr())

@@ -68,7 +68,9 @@ def test_a_common_opening_makes_no_copies_and_hides_none():
 def test_templated_texts_split_whole_with_few_comparisons(vocabulary, monkeypatch):
     compared = []
     likeness = text_copies._likeness
-    monkeypatch.setattr(text_copies, "_likeness", lambda *args: compared.append(len(args[2])) or likeness(*args))
+    monkeypatch.setattr(
+        text_copies, "_likeness", lambda *args: compared.append(len(args[2])) or likeness(*args)
+    )
     slots = np.random.default_rng(0).integers(vocabulary, size=(3000, 5))
     texts = ["I a{} the red b{} at the old c{} on a d{} with my own e{} today".format(*row) for row in slots]
     split = split_corpus(Corpus(texts=texts, labels=np.arange(3000) % 2), SplitSettings(), 0)
@@ -96,7 +98,8 @@ def test_a_stock_phrase_joins_no_speakers_and_leaves_training():
 
 
 @pytest.mark.parametrize(
-    "given", [{"splits": ["train"] * 60 + ["validation"] * 20 + ["test"] * 20}, {"folds": np.arange(100) // 20}]
+    "given",
+    [{"splits": ["train"] * 60 + ["validation"] * 20 + ["test"] * 20}, {"folds": np.arange(100) // 20}],
 )
 def test_given_parts_keep_their_test_rows_and_lose_the_training_copies(given):
     texts = random_texts(100, 10)
@@ -131,7 +134,9 @@ def test_a_recording_stays_on_one_side_even_as_a_lossless_copy(recordings):
 
 def test_one_recording_is_split_into_stretches_that_share_no_sound(recordings):
     starts = np.random.default_rng(0).permutation(90) / 100
-    corpus = Corpus(clips=[Clip(recordings / "0.wav", at, at + 0.02) for at in starts], labels=np.arange(90) % 2)
+    corpus = Corpus(
+        clips=[Clip(recordings / "0.wav", at, at + 0.02) for at in starts], labels=np.arange(90) % 2
+    )
     assert "stretches of the one recording" in kept_apart(corpus)
     for split in all_splits(corpus):
         assert np.abs(starts[split.train, None] - starts[split.test]).min() > 0.019
