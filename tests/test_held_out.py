@@ -94,7 +94,8 @@ def test_a_run_remembers_and_says_how_its_table_was_read(tmp_path, capsys):
     assert "text from 'said'" in said
     assert "Kept apart: 20 speakers" in said
     reading = RunFolder(tmp_path / "run").read_reading()
-    assert (reading.columns["text"], reading.labels) == ("said", {"0": 1, "1": 0})
+    assert reading.columns["text"] == "said"
+    assert reading == jaxdecept.read_corpus(data[1], columns={"text": "said"}, deceptive="0").reading
 
 
 def test_a_cross_validation_looks_for_copies_once(tmp_path, monkeypatch):

@@ -17,7 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    corpus, flags = options.read_data(args), options.training_flags(args)
+    corpus = options.read_data(args)
+    flags = options.training_flags(args)
     configure_jax()
     for point in jaxdecept.curve(
         args.configs, corpus, args.out, percents=args.percents, overrides=dict(args.set), **flags

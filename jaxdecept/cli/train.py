@@ -35,11 +35,14 @@ def run(args: argparse.Namespace) -> None:
         devices.join_hosts(*hosts)
     if not devices.is_first_host():
         logging.getLogger("jaxdecept").setLevel(logging.ERROR)
-    runs, flags = [args.out], options.training_flags(args)
+    runs = [args.out]
+    flags = options.training_flags(args)
     if args.seeds is None:
         train(config, corpus, args.out, **flags)
     else:
         runs = train_seeds(config, corpus, args.out, args.seeds, **flags)
-    for folder in runs if devices.is_first_host() else ():
+    if not devices.is_first_host():
+        return
+    for folder in runs:
         results = RunFolder(folder).read_metrics()
         print(format_scores(results), format_training(results), f"The run is in {folder}", sep="\n")

@@ -31,4 +31,7 @@ def run(args: argparse.Namespace) -> None:
     )
     for key, value in best["settings"].items():
         print(f"  {key} = {value}")
-    print(f"The search chose that score, so it flatters. For a test score, train {args.out / 'best.toml'}")
+    print(
+        "The search chose that score, so it flatters. "
+        f"For a held-out score, run jaxdecept train {args.out / 'best.toml'} on the same data."
+    )

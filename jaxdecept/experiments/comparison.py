@@ -51,7 +51,12 @@ def compare(runs: Sequence[str | Path] | str | Path) -> list[dict[str, Any]]:
 
 def _outcomes(folder: RunFolder) -> Outcomes:
     folder.require_finished()
-    rows = [row for row in folder.read_rows() if row.split == "test" or row.split.startswith("fold ")]
+    rows = folder.read_rows()
+    signatures = folder.read_signatures()
+    if signatures and rows[0].speaker is None and len(set(signatures.recordings)) > 1:
+        # The segments of a recording are no more independent than a speaker's rows.
+        rows = [row._replace(speaker=key) for row, key in zip(rows, signatures.recordings, strict=True)]
+    rows = [row for row in rows if row.split == "test" or row.split.startswith("fold ")]
     guesses = metrics.decide(folder.read_heads()["main"]).reshape(-1, len(rows))
     right = (guesses == [row.label for row in rows]).mean(0)
     return rows, right

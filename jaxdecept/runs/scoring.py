@@ -46,7 +46,15 @@ def score_heads(corpus: Corpus, heads: Mapping[str, np.ndarray]) -> dict[str, An
         | {"n": len(corpus)}
         for name, p in heads.items()
     }
-    return scores | {"test_intervals": metrics.intervals(labels, heads["main"], corpus.speakers)}
+    return scores | {"test_intervals": metrics.intervals(labels, heads["main"], _sources(corpus))}
+
+
+def _sources(corpus: Corpus) -> Sequence[str] | None:
+    """What makes rows alike: their speaker or, failing that, a recording that they share."""
+    paths = [str(clip.path) for clip in corpus.clips or ()]
+    if corpus.speakers is None and len(set(paths)) < len(paths):
+        return paths
+    return corpus.speakers
 
 
 def write_predictions(path: Path | None, ids: Sequence[str], p_deceptive: np.ndarray, **more: Any) -> None:

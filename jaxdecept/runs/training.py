@@ -20,7 +20,7 @@ from jaxdecept.runs.job_data import JobData
 from jaxdecept.runs.resuming import open_run
 from jaxdecept.runs.run_folder import RunFolder
 from jaxdecept.runs.scoring import score_heads, write_predictions
-from jaxdecept.runs.searched_rows import refuse_searched
+from jaxdecept.runs.searched_rows import keep_rules_of_search, refuse_searched
 
 log = logging.getLogger(__name__)
 
@@ -135,6 +135,7 @@ def _planned(config: Config, data: JobData, out: str | Path, *, overwrite: bool)
     folder = RunFolder(out)
     if not overwrite:
         data.keep_rules_of(folder)
+    keep_rules_of_search(config, data)
     split = split_corpus(data.corpus, config.split, config.seed, ties=data.ties)
     refuse_searched(config, data, [split.test])
     return split

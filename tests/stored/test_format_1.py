@@ -92,6 +92,13 @@ def test_a_study_carries_on_with_its_trials(corpus):
     assert Path("study/trials.csv").read_text().splitlines()[:3] == before
 
 
+def test_a_studys_best_config_is_tested_on_the_studys_own_test_rows(corpus):
+    jaxdecept.tune("dnn", corpus, "study", overrides={"train.epochs": 1, "tune.trials": 2})
+    seen = jaxdecept.read_config("study/best.toml").tune.seen
+    jaxdecept.train("forest", corpus, "best", overrides={"tune.seen": seen, "model.trees": 2})
+    assert stored("best/rows.json") == stored("runs/dnn/rows.json")
+
+
 @pytest.mark.usefixtures("nltk_data")
 def test_analyses_are_found_finished(corpus):
     before = contents("ablate") | contents("swing") | contents("gan")

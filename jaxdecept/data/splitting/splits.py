@@ -72,10 +72,10 @@ def split_corpus(
     """
     ties = ties or Ties(corpus)
     require_splittable(corpus)
-    if settings.by == "speaker" and not corpus.splits and not corpus.folds:
-        ties.refuse_unknown_speakers()
     notes: list[str] = []
     parts = _given_parts(corpus, settings, notes)
+    if settings.by == "speaker" and _TEST not in parts:
+        ties.refuse_unknown_speakers()
     for part in np.unique(np.append(parts, _TRAIN)):
         _require_both_classes(
             corpus, np.asarray(corpus.labels)[parts == part], f"the given {PARTS[part]} part"
@@ -173,7 +173,7 @@ def overlaps(corpus: Corpus, parts: Sequence[str], column: str) -> list[str]:
 def grouping_notes(corpus: Corpus, settings: SplitSettings, unit: str) -> list[str]:
     """What a reader should know of groups that are not whole speakers."""
     if corpus.speakers is None:
-        return [f"There is no speaker column, so {unit} were split at random, whoever speaks in them."]
+        return [f"There is no speaker column, so {unit} were split at random, whoever they come from."]
     if settings.by == "random":
         return ["Rows were split at random, so a speaker may be in both training and held-out parts."]
     if unknown := corpus.speakers.count(""):
