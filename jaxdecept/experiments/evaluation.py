@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.data import Clip, Corpus, clip_fingerprints
+from jaxdecept.data.corpus import speaker_key
 from jaxdecept.data.splitting.copies import Signatures
 from jaxdecept.data.splitting.groups import Ties
 from jaxdecept.errors import DataError
@@ -36,9 +37,9 @@ def evaluate(
     corpus, skipped = usable_rows(corpus, [*model.columns, "label"], skip_bad_audio=skip_bad_audio)
     rows = RunFolder(run).read_rows()
     test = scored_rows(run, corpus, model.columns, include_seen=include_seen)
-    known = {row.speaker for row in rows if row.split == "train" and row.speaker}
+    known = {speaker_key(row.speaker) for row in rows if row.split == "train" and row.speaker}
     notes = [NOT_HELD_OUT] if include_seen else []
-    if shared := known.intersection(test.speakers or ()):
+    if shared := known.intersection(map(speaker_key, set(test.speakers or ()))):
         notes.append(f"{len(shared)} of these speakers have the name of a speaker in the training rows.")
     facts = {"data": corpus.source, "left_out": len(corpus) - len(test), "skipped": skipped, "notes": notes}
     trained = [row.label for row in rows if row.split == "train"]
@@ -106,8 +107,8 @@ def _given_away(
         given_away |= _among(wholes, {row.audio for row in learnt_rows})
 
     # Another corpus may use the same names for other people, but not if it has their rows too.
-    names = _kept_apart([row.speaker for row in recorded], parts)
-    is_namesake = _among(corpus.speakers or [""] * len(corpus), names)
+    names = _kept_apart([speaker_key(row.speaker or "") for row in recorded], parts)
+    is_namesake = _among([speaker_key(row.speaker or "") for row in rows], names)
     is_certain = is_copy & ((signatures.families >= 0) | ("audio" in columns))
     if (is_namesake & is_certain).any():
         given_away |= is_namesake

@@ -95,7 +95,8 @@ def test_a_study_carries_on_with_its_trials(corpus):
 def test_a_studys_best_config_is_tested_on_the_studys_own_test_rows(corpus):
     jaxdecept.tune("dnn", corpus, "study", overrides={"train.epochs": 1, "tune.trials": 2})
     seen = jaxdecept.read_config("study/best.toml").tune.seen
-    jaxdecept.train("forest", corpus, "best", overrides={"tune.seen": seen, "model.trees": 2})
+    overrides = {"tune.seen": seen, "model.trees": 2, "split.train_on_validation": False}
+    jaxdecept.train("forest", corpus, "best", overrides=overrides)
     assert stored("best/rows.json") == stored("runs/dnn/rows.json")
 
 
