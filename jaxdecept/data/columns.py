@@ -7,7 +7,7 @@ from jaxdecept.data.audio import AUDIO_SUFFIXES
 from jaxdecept.data.corpus import speaker_key
 from jaxdecept.data.labels import CLASS_NAMES, plain_label, settles_direction
 from jaxdecept.data.tables.numbers import read_seconds
-from jaxdecept.data.tables.reading import Table, name_key, name_letters, tidy
+from jaxdecept.data.tables.reading import Table, name_key, name_letters
 from jaxdecept.errors import DataError
 from jaxdecept.settings import suggest
 
@@ -217,7 +217,7 @@ def read_spans(table: Table, at: Mapping[str, int]) -> list[Span]:
         if part not in at:
             return [None] * len(table.row_numbers)
         _, unit = TIME_NAMES.get(name_letters(table.names[at[part]]), (part, 1))
-        return read_seconds(table, part, list(map(tidy, table.columns[at[part]])), unit)
+        return read_seconds(table, part, table.columns[at[part]], unit)
 
     spans = []
     for start, end, duration in zip(seconds("start"), seconds("end"), seconds("duration"), strict=True):

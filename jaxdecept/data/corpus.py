@@ -13,7 +13,6 @@ import xxhash
 from numpy.typing import ArrayLike
 
 from jaxdecept.data.audio import Clip, clip_fingerprints, decoding_problems, survey_clips, with_paths
-from jaxdecept.data.splitting.groups import bare
 from jaxdecept.data.understanding import Reading
 from jaxdecept.errors import DataError
 
@@ -30,7 +29,7 @@ def speaker_key(name: object) -> str:
     >>> speaker_key(" Ann") == speaker_key("ann"), speaker_key("01") == speaker_key(1.0)
     (True, True)
     """
-    key = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+    key = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split()).rstrip(".")
     if number := re.fullmatch(r"(\d+)(?:[.,]0+)?", key):
         return number[1].lstrip("0") or "0"
     return key
@@ -171,6 +170,8 @@ class Corpus:
 
         None where the corpus lacks the column.
         """
+        from jaxdecept.data.splitting.groups import bare  # slow to import
+
         if column == "audio" and self.features:
             by_name = np.argsort(self.features.names)
             return [xxhash.xxh3_128_hexdigest(row[by_name].tobytes()) for row in self.features.values]

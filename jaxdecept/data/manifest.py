@@ -18,7 +18,8 @@ PART_NAMES = {part: part for part in PARTS} | {"training": "train", "testing": "
 PART_NAMES |= dict.fromkeys(("dev", "devel", "development", "val", "valid"), "validation")
 
 _NEVER_BLANK = ("id", "audio", "label", "split", "fold")
-_CLEANERS: dict[str, Callable[[str], str]] = {"text": str, "id": str.strip, "audio": str.strip}
+_CLEANERS: dict[str, Callable[[str], str]] = {"text": str}
+_CLEANERS |= dict.fromkeys(("id", "audio", "start", "end", "duration"), str.strip)
 _MAX_PATH = 4096
 
 

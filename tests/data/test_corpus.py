@@ -87,7 +87,7 @@ def test_describe_counts_and_finds_problems(tmp_path):
     assert (summary["words"]["total"], summary["seconds"]["total"]) == (41, 4)
     assert (summary["splits"], summary["folds"]) == ({"test": 3, "train": 1}, None)
     expected = ["gone.wav", "cut there: row 3", "Duplicate clips", "Empty texts: row 3", "more: rows 1, 2"]
-    expected += ["No speaker", "one class only", "1: ann", "Recordings overlap", "texts"]
+    expected += ["No speaker", "one class only", "1: ann", "Recordings overlap"]
     for words, problem in zip(expected, summary["problems"], strict=True):
         assert words in problem
 

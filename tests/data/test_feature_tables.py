@@ -98,6 +98,7 @@ def test_parquet_and_numpy_and_no_label_among_the_features(tmp_path, manifest):
         ("id,audio\n1,wav/2.wav\n2,wav/1.wav", "file,f\n1.wav,2\n2.wav,1", {}),
         ("id,audio\n1,wav/2.wav\n2,wav/1.wav", "id,f,speaker_id,Labels\n2,2,7,1\n1,1,8,0", {}),
         ("text\nx\ny", ",f\n0,1\n1,2", {}),
+        ("id,text\nu1,x\nu2,y", "utt,f,Remarks\nu2,2,\nu1,1,checked", {}),
         ("text\nx\ny", "text,f\ny,2\nx,1", {}),
         ("id,text\nlie/a,x\ntruth/b,y", "Filename,f\nb.txt,2\na.txt,1", {}),
         ("id,text\nlie/a,x\ntruth/a,y", "Filename,f\nC:/x/truth/a.txt,2\nC:/x/lie/a.txt,1", {}),

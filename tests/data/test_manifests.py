@@ -81,6 +81,7 @@ FORMS = {
     "durations.parquet": parquet(DURATIONS),
     "lines.json": "\n".join(map(json.dumps, RECORDS)),
     "list.json": json.dumps(RECORDS, indent=2),
+    "list.jsonl": json.dumps(RECORDS),
     "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
     "columns.json": json.dumps(COLUMNS),
     "pandas.json": json.dumps({name: dict(enumerate(cells)) for name, cells in COLUMNS.items()}),
@@ -128,6 +129,15 @@ def test_other_code_pages_are_never_guessed(read, encoding, text):
 )
 def test_code_pages_that_need_no_option(read, encoding, text):
     assert read(f"text,label\n{text},lie\n".encode(encoding)).texts == (text,)
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "m.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A2", ["text", "a", "b"])
+        sheet.write("B2", "speaker")
+        sheet.merge_range("B3:B4", "ann")
+    assert read_corpus(tmp_path / "m.xlsx").speakers == ("ann", "ann")
 
 
 def test_single_quotes_enclose_cells_only_where_they_do_so_throughout(read):

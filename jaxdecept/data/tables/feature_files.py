@@ -1,6 +1,7 @@
 """The numbers of a wide table, apart from its other columns."""
 
 import array
+import logging
 import re
 import zipfile
 from collections.abc import Callable, Collection, Sequence
@@ -12,15 +13,20 @@ from typing import NoReturn
 import numpy as np
 
 from jaxdecept.data.corpus import Features
+from jaxdecept.data.labels import MISSING
 from jaxdecept.data.tables import formats
 from jaxdecept.data.tables.numbers import UnclearNumberError, decimal_mark, to_number, to_numbers
 from jaxdecept.data.tables.reading import PARQUET, Rows, Table, open_rows
 from jaxdecept.data.tables.text_files import check_size, format_suffix
 from jaxdecept.errors import DataError
 
+log = logging.getLogger(__name__)
+
 ARRAYS = (".npy", ".npz")
 
-_CELLS_FOR_THE_MARK = 50_000
+# The first rows, and as many more as hold these cells, tell the columns of words and the decimal mark.
+_FIRST_ROWS = 4
+_FIRST_CELLS = 30_000
 _PARQUET_CELLS_AT_ONCE = 1 << 24
 _NO_NUMBER = "which is no finite number. Correct it, or remove the row or the column."
 
@@ -42,22 +48,27 @@ def read_feature_file(
     return table, features
 
 
-def _divide(
-    source: str, names: Sequence[str], is_feature: Callable[[str], bool]
-) -> tuple[list[int], list[int]]:
-    """The places of the features, and of the other columns."""
-    chosen = [place for place, name in enumerate(names) if is_feature(name)]
+def _others(source: str, names: Sequence[str], chosen: list[int]) -> list[int]:
+    """The places of the columns that are not among the chosen features."""
     if not chosen:
         raise DataError(f"{source} has no columns of features. Its header is: {', '.join(names)[:300]}.")
-    return chosen, sorted(set(range(len(names))) - set(chosen))
+    return sorted(set(range(len(names))) - set(chosen))
 
 
 def _from_rows(rows: Rows, is_feature: Callable[[str], bool]) -> tuple[Table, Features]:
-    chosen, others = _divide(rows.source, rows.names, lambda x: x not in rows.text_names and is_feature(x))
+    first = list(islice(rows.records, _FIRST_ROWS + _FIRST_CELLS // max(len(rows.names), 1)))
+    chosen = []
+    for place, name in enumerate(rows.names):
+        if name in rows.text_names or not is_feature(name):
+            continue
+        if _holds_words([cells[place] for _, cells in first]):
+            log.info("The column '%s' of %s holds words, so it is no feature.", name, rows.source)
+        else:
+            chosen.append(place)
+    others = _others(rows.source, rows.names, chosen)
     names = [rows.names[place] for place in chosen]
     is_one_run = chosen[-1] - chosen[0] + 1 == len(chosen)
     pick = itemgetter(slice(chosen[0], chosen[-1] + 1)) if is_one_run else itemgetter(*chosen)
-    first = list(islice(rows.records, 1 + _CELLS_FOR_THE_MARK // len(chosen)))
     mark = decimal_mark(cell for _, cells in first for cell in pick(cells))
     values = array.array("f")  # It grows in place, so that the matrix is never held twice.
     records = []
@@ -69,6 +80,14 @@ def _from_rows(rows: Rows, is_feature: Callable[[str], bool]) -> tuple[Table, Fe
         records.append((number, [_text(cells[place]) for place in others]))
     matrix = np.frombuffer(values, np.float32).reshape(len(records), len(chosen))
     return rows.table(records, others), Features(names, matrix)
+
+
+def _holds_words(cells: Sequence[str]) -> bool:
+    """Whether a column holds remarks or names, rather than numbers of which some are missing or mistyped."""
+    if any(re.fullmatch(r"\W*+\d[\W\deE]*", cell) for cell in cells):
+        return False
+    words = {cell.strip().casefold() for cell in cells} - MISSING - {"inf", "-inf"}
+    return any(not word.startswith("#") for word in words)
 
 
 def _refuse_row(where: str, names: Sequence[str], cells: Sequence[str], mark: str | None) -> NoReturn:
@@ -88,7 +107,8 @@ def _from_parquet(path: Path, is_feature: Callable[[str], bool]) -> tuple[Table,
     with formats.opened_parquet(path) as file:
         names = file.schema_arrow.names
         kinds = file.schema_arrow.types
-        chosen, others = _divide(str(path), names, is_feature)
+        chosen = [place for place, name in enumerate(names) if is_feature(name)]
+        others = _others(str(path), names, chosen)
         if not all(pyarrow.types.is_floating(kinds[x]) or pyarrow.types.is_integer(kinds[x]) for x in chosen):
             return _from_rows(open_rows(path, ()), is_feature)
         matrix = np.empty((file.metadata.num_rows, len(chosen)), np.float32)

@@ -40,12 +40,14 @@ def matching_rows(manifest: Table, table: Table, at: Mapping[str, int]) -> list[
     own_id = own.get("id", "id")
     # pandas saves names, like row numbers, in a column without a header.
     unnamed = [x for x in table.names if is_index(x) and not all(map(str.isdigit, table.column(x)))]
+    ids = manifest.columns[at["id"]] if "id" in at else ()
+    files = manifest.columns[at["audio"]] if "audio" in at else ()
     key = key_column(table, [own_id, own.get("audio", "audio"), *KEYS, *unnamed])
+    if key is None:
+        key = _column_naming(table, [*ids, *files])
     if key is None:
         return _without_names(manifest, table, at)
     theirs = table.column(key)
-    ids = manifest.columns[at["id"]] if "id" in at else ()
-    files = manifest.columns[at["audio"]] if "audio" in at else ()
     if not files and name_key(key) != name_key(own_id):
         files = manifest.column(key)
     if ids and key == own_id:
@@ -79,6 +81,15 @@ def matching_rows(manifest: Table, table: Table, at: Mapping[str, int]) -> list[
             "Give both tables a column id, with a name of its own for each row or segment."
         )
     return rows
+
+
+def _column_naming(table: Table, names: Sequence[str]) -> str | None:
+    """A column under any header that holds these ids or files. Bare numbers may be anything."""
+    ours = {name for name in _path_ends(names, 1) if not name.isdigit()}
+    for name, cells in zip(table.names, table.columns, strict=True):
+        if 2 * len(ours.intersection(_path_ends(cells, 1))) > len(ours):
+            return name
+    return None
 
 
 def _without_names(manifest: Table, table: Table, at: Mapping[str, int]) -> list[int]:

@@ -15,6 +15,7 @@ from jaxdecept.errors import DataError
 
 if TYPE_CHECKING:
     import pyarrow.parquet
+    from python_calamine import CalamineSheet
 
 _JSON_MEND = 'Write one object on each line, such as {"text": "I was at home", "label": "truthful"}.'
 _ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))\s+(\S+)""")
@@ -32,14 +33,16 @@ def as_cell(value: object) -> str:
 
 
 def json_records(text: str, source: str, *, by_line: bool) -> dict[int, dict[str, object]]:
-    """Each row's number and fields, from JSON Lines or, unless `by_line`, from one JSON value."""
+    """Each row's number and fields, from JSON Lines, one list or, unless `by_line`, one object."""
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
     values = {}
     number = 0
+    stripped = text.lstrip()
     try:
-        text_from_start = text.lstrip()
-        whole, end = (None, 0) if by_line or not text_from_start else decoder.raw_decode(text_from_start)
-        if end and not text_from_start[end:].strip():
+        whole, end = None, 0
+        if stripped.startswith("[") or (stripped and not by_line):
+            whole, end = decoder.raw_decode(text, text.index(stripped[0]))
+        if end and not text[end:].strip():
             values = dict(enumerate(_json_rows(whole), start=1))
         else:
             for number, line in enumerate(text.split("\n"), start=1):
@@ -86,10 +89,21 @@ def sheets(path: Path, most: int | None = None) -> dict[str, list[list[str]]]:
         with python_calamine.CalamineWorkbook.from_path(path) as book:
             visible = python_calamine.SheetVisibleEnum.Visible
             names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
-            found = {name: book.get_sheet_by_name(name).to_python(False, most) for name in names}
+            merges = path.suffix.lower() != ".ods"  # The library cannot list them there.
+            found = ((name, book.get_sheet_by_name(name, load_merged_cells=merges)) for name in names)
+            return {name: _sheet_rows(sheet, most, merges) for name, sheet in found}
     except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
         raise DataError(f"{path} cannot be read as a workbook ({error}). Save it again.") from error
-    return {name: [list(map(_sheet_cell, row)) for row in rows] for name, rows in found.items()}
+
+
+def _sheet_rows(sheet: "CalamineSheet", most: int | None, merges: bool) -> list[list[str]]:
+    """A cell that is merged down over several rows, as a speaker's often is, counts in each."""
+    rows = [list(map(_sheet_cell, row)) for row in sheet.to_python(skip_empty_area=False, nrows=most)]
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            if column < len(row) and any(row):
+                row[column] = rows[top][column]
+    return rows
 
 
 def _sheet_cell(value: object) -> str:

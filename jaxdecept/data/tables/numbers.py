@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from jaxdecept.data.tables.reading import Table, tidy
 
@@ -17,7 +18,7 @@ class UnclearNumberError(ValueError):
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """ "." or ",", if the cells that can be read in only one way agree on it."""
+    """The point or the comma, if the cells that can be read in only one way agree on it."""
     marks = set()
     for cell in map(str.strip, cells):
         if (match := _DECIMAL.fullmatch(cell)) and not _UNCLEAR.fullmatch(cell):
@@ -56,6 +57,11 @@ def read_seconds(table: Table, name: str, cells: Sequence[str], unit: float = 1)
 
     A bare number counts in units of `unit` seconds.
     """
+    with suppress(ValueError):  # Plain numbers need none of what follows.
+        plain = [float(cell) * unit if cell else None for cell in cells]
+        if math.isfinite(sum(filter(None, plain))):
+            return plain
+    cells = list(map(tidy, cells))
     mark = None
     if any("," in cell for cell in cells):
         mark = decimal_mark(cells)
