@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
-from jaxdecept.data import demo
 from jaxdecept.data.columns import header_names, locate
 from jaxdecept.data.corpus import Corpus
 from jaxdecept.data.manifest import corpus_from_table, with_speakers
@@ -104,6 +103,8 @@ def _located(source: str | Path) -> tuple[Path, str]:
     path = Path(source).expanduser()
     name = str(source) if isinstance(source, str) or not path.exists() else None
     if name == "demo":
+        from jaxdecept.data import demo  # slow to import
+
         return demo.demo_manifest(), "demo (synthetic)"
     if name == "ott":
         return ott.download(), "ott"

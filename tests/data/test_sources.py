@@ -73,7 +73,9 @@ def test_real_life_trial_is_read_as_shipped_but_not_split_without_speakers(tmp_p
     files = {"__MACOSX/Clips/Deceptive/._trial_lie_001.mp4": "clutter", "README.txt": "about"}
     for label, word in ("Deceptive", "lie"), ("Truthful", "truth"):
         for number in range(1, 4):
-            files[f"Clips/{label}/trial_{word}_00{number}.mp4"] = TONE[: 7000 + 100 * number + len(word)] * (1 - number / 20)
+            files[f"Clips/{label}/trial_{word}_00{number}.mp4"] = TONE[: 7000 + 100 * number + len(word)] * (
+                1 - number / 20
+            )
             files[f"Transcription/{label}/trial_{word}_00{number}.txt"] = f"I said {number}\u2026\n"
     folder = lay_out(tmp_path / "Real-life", files)
     for source in folder, zipped(folder):
