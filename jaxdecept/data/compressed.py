@@ -19,6 +19,7 @@ BLOCK_FRAMES = 1 << 18
 # The first two are FFmpeg's own defaults, min_hard_comp and dts_delta_threshold.
 _JITTER = 0.1  # seconds by which timestamps may stray before they mean a gap
 _NEW_CLOCK = 10  # seconds: in a format whose clock may restart, a longer jump is no gap
+_ROUNDING = 0.001  # seconds
 _WITHOUT_CLOCK = ("mp3", "aac")  # bare runs of packets, whose times and length FFmpeg only estimates
 _MAX_DAMAGED_SHARE = 0.1  # of the packets
 
@@ -107,10 +108,6 @@ def _emptied(queue: "AudioFifo") -> Iterator[Block]:
     if frame is None:
         return
     channels = frame.layout.nb_channels
-    if frame.format.is_planar and channels >= 8:  # PyAV miscounts so many planes
-        import av
-
-        [frame] = av.AudioResampler(frame.format.packed).resample(frame)
     array = frame.to_ndarray()
     yield Block(frame.sample_rate, array.T if frame.format.is_planar else array.reshape(-1, channels))
 
@@ -121,6 +118,8 @@ def _frames(container: "InputContainer", track: "AudioStream") -> Iterator["Audi
 
     codec = track.codec_context.codec
     lossless = codec.lossless and not codec.lossy
+    if lossless:
+        track.codec_context.options = {"err_detect": "crccheck+explode"}
     packets = 0
     damaged = 0
     for packet in container.demux(track):
@@ -128,10 +127,10 @@ def _frames(container: "InputContainer", track: "AudioStream") -> Iterator["Audi
         try:
             frames = track.decode(packet)
         except av.FFmpegError:
-            if lossless:
-                raise
             damaged += 1
             continue
+        if lossless and damaged and frames:  # Only its last packet may be bad, where the file was cut short.
+            raise undecodable("it is damaged")
         yield from frames
     if damaged > max(1, _MAX_DAMAGED_SHARE * packets):
         raise undecodable(f"{damaged} of its {packets} packets are damaged")
@@ -145,6 +144,7 @@ class _Clock:
 
         self._has_times = container.format.name not in _WITHOUT_CLOCK
         self._may_restart = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        self._is_gapless = container.format.name == "flac"
         self._played = 0.0  # seconds
         self._origin: float | None = None  # the timestamp of second 0
         if len(container.streams) > 1 and container.start_time is not None:
@@ -163,6 +163,8 @@ class _Clock:
         if self._origin is None:
             self._origin = time - self._played
         ahead = time - self._origin - self._played
+        if self._is_gapless and ahead > _ROUNDING:
+            raise undecodable("it is damaged")  # FFmpeg drops a bad frame of FLAC without an error.
         if not self._played and ahead > 0:
             return ahead
         if ahead < -_JITTER or (self._may_restart and ahead > _NEW_CLOCK):

@@ -25,9 +25,8 @@ SAMPLE_RATE = 16000
 
 _MAX_CHANNELS = 64
 _LOUDEST_FLOAT = 16  # 24 dB past full scale: louder samples are on another scale
-# Bytes 8 to 40 of a WAV file that holds 16-bit mono at our rate and nothing else.
-_PLAIN_WAV = struct.pack("<8sIHHIIHH4s", b"WAVEfmt ", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16, b"data")
-_PLAIN_HEADER_BYTES = 44
+# The usual header of a WAV file: format tag, channels, rate, bytes in a frame, bits, bytes of samples.
+_WAV_HEADER = struct.Struct("<20xHHI4xHH4xI")
 _MAX_PLAIN_BYTES = 1 << 22
 # How WAV and its kin, AIFF, CAF, AU and SPHERE begin, and what libsndfile calls uncompressed samples.
 _UNCOMPRESSED_STARTS = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"caff", b".snd", b"dns.", b"NIST")
@@ -110,19 +109,21 @@ def read_plain_wav(path: Path) -> np.ndarray | None:
     This is the usual input, and soundfile would take several times as long over it.
     """
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - Path.open adds a quarter to the cost
-        size = _plain_size(file.read(_PLAIN_HEADER_BYTES))
-        if not 0 < size <= _MAX_PLAIN_BYTES:
+        rate, channels, size = _simple_wav(file.read(_WAV_HEADER.size))
+        if rate != SAMPLE_RATE or channels != 1 or size > _MAX_PLAIN_BYTES:
             return None
         data = file.read(size)
     return np.frombuffer(data, "<i2") if len(data) == size else None
 
 
-def _plain_size(header: bytes) -> int:
-    """The bytes of samples that the header of a plain WAV file announces; 0 for any other file."""
-    size = int.from_bytes(header[40:], "little")
-    if header[:4] != b"RIFF" or header[8:40] != _PLAIN_WAV or size % 2:
-        return 0
-    return size
+def _simple_wav(header: bytes) -> tuple[int, int, int]:
+    """Rate, channels and bytes of samples if the header is of 16-bit WAV and nothing else, or else zeros."""
+    is_wav = header[:4] == b"RIFF" and header[8:20] == b"WAVEfmt \x10\0\0\0" and header[36:40] == b"data"
+    if is_wav and len(header) == _WAV_HEADER.size:
+        tag, channels, rate, frame, bits, size = _WAV_HEADER.unpack(header)
+        if (tag, bits, frame) == (1, 16, 2 * channels) and rate and frame and size and not size % frame:
+            return rate, channels, size
+    return 0, 0, 0
 
 
 def stream(path: Path, channel: int | None = None) -> Generator[np.ndarray, None, None]:
@@ -156,11 +157,12 @@ def check_channel(channel: int | None, channels: int) -> None:
 def uncompressed_size(path: Path) -> tuple[int, int] | None:
     """The length at 16 kHz and the channels of an uncompressed file; None where only decoding can tell."""
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        header = file.read(_PLAIN_HEADER_BYTES)
-        size = _plain_size(header)
-        if 0 < size <= min(_MAX_PLAIN_BYTES, os.fstat(file.fileno()).st_size - _PLAIN_HEADER_BYTES):
-            return size // 2, 1
-    sound = _open_uncompressed(path, header)
+        rate, channels, size = _simple_wav(file.read(_WAV_HEADER.size))
+        if 0 < size <= os.fstat(file.fileno()).st_size - _WAV_HEADER.size:
+            seconds = size / (2 * channels * rate)
+            compressed.check_length(seconds)
+            return round(SAMPLE_RATE * seconds), channels
+    sound = _open_uncompressed(path)
     if sound is None:
         return None
     with _from_soundfile(sound) as recording:
@@ -169,8 +171,7 @@ def uncompressed_size(path: Path) -> tuple[int, int] | None:
 
 def open_recording(path: Path) -> AbstractContextManager[Recording]:
     """Any audio file at its own rate, whatever its name says that it holds."""
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        sound = _open_uncompressed(path, file.read(4))
+    sound = _open_uncompressed(path)
     return compressed.open_compressed(path) if sound is None else _from_soundfile(sound)
 
 
@@ -188,18 +189,21 @@ def _resampler(rate: float) -> "ResampleStream":
     return soxr.ResampleStream(rate, SAMPLE_RATE, 1, dtype="float32")
 
 
-def _open_uncompressed(path: Path, header: bytes) -> "SoundFile | None":
+def _open_uncompressed(path: Path) -> "SoundFile | None":
     """libsndfile gets nothing else: it believes the length in the header of a compressed file."""
-    if not header.startswith(_UNCOMPRESSED_STARTS):
-        return None
+    if path.suffix != ".wav":  # Looking first would slow the usual case.
+        with path.open("rb", buffering=0) as start:
+            if not start.read(4).startswith(_UNCOMPRESSED_STARTS):
+                return None
     import soundfile
 
     try:
         file = soundfile.SoundFile(path)
     except (soundfile.SoundFileError, TypeError):  # TypeError: its name ends in .raw
+        path.open("rb").close()  # The system's own error says best why a file cannot be opened.
         return None
     # A recorder that was stopped short leaves a size of 0, and FFmpeg then reads to the end.
-    if file.frames and file.subtype.startswith(_UNCOMPRESSED_SUBTYPES):
+    if file.frames and file.format != "FLAC" and file.subtype.startswith(_UNCOMPRESSED_SUBTYPES):
         return file
     file.close()
     return None

@@ -21,12 +21,20 @@ def sound_signatures(clips: Sequence[Clip]) -> list[str]:
     Raises:
         DataError: It names all the clips that cannot be read.
     """
+    return signatures_and_keys(clips)[0]
+
+
+def signatures_and_keys(clips: Sequence[Clip]) -> tuple[list[str], list[str]]:
+    """`sound_signatures` and `recording_keys` from one reading of the files."""
     signatures = []
+    keys = []
     for clip, scan in zip(clips, scan_clips(clips), strict=True):
         first, last = clip.span()
-        sounds = _audible(scan) if clip.channel is None else scan.sounds[clip.channel - 1]
+        audible = _audible(scan)
+        sounds = audible if clip.channel is None else scan.sounds[clip.channel - 1]
         signatures.append(f"{first} {min(last, scan.length)} {sounds}")
-    return signatures
+        keys.append(xxhash.xxh3_64_hexdigest(audible.encode()))
+    return signatures, keys
 
 
 def same_sounds(known: Iterable[str], signatures: Iterable[str]) -> list[bool]:
@@ -59,7 +67,7 @@ def recording_keys(clips: Sequence[Clip]) -> list[str]:
     Raises:
         DataError: It names all the clips that cannot be read.
     """
-    return [xxhash.xxh3_64_hexdigest(_audible(scan).encode()) for scan in scan_clips(clips)]
+    return signatures_and_keys(clips)[1]
 
 
 def _audible(scan: Scan) -> str:

@@ -170,6 +170,15 @@ def test_one_bad_packet_is_passed_over_and_many_are_refused(tmp_path):
         clip_durations([Clip(saved(tmp_path, with_bad_packets(data, slice(20, 50))))])
 
 
+def test_flac_is_read_up_to_a_cut_whatever_its_name_and_refused_if_damaged(tmp_path):
+    data = encoded("flac", "flac", range(6))
+    (tmp_path / "a.wav").write_bytes(data[: len(data) * 3 // 5])
+    assert heard(tmp_path / "a.wav") == [0, 1, 2]
+    middle = len(data) * 3 // 5
+    with pytest.raises(DataError, match="cannot be decoded"):
+        heard(saved(tmp_path, data[:middle] + bytes(3000) + data[middle + 3000 :]))
+
+
 def test_a_wav_file_whose_sizes_were_never_written(tmp_path):
     soundfile.write(tmp_path / "a.wav", [*tone(0, 16000), *tone(1, 16000)], 16000)
     data = bytearray((tmp_path / "a.wav").read_bytes())

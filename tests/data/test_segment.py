@@ -223,7 +223,7 @@ def test_a_folder_names_its_speakers_and_needs_a_file_for_each_recording(intervi
     [
         ("time,key\n1500,T", "row 2.*outside the recording"),
         ("time,key\n1,T\n2,space", "row 3.*'space'"),
-        ("time,key\n1:30,T", "row 2.*not a time"),
+        ("time,key\nsoon,T", "row 2.*not a time"),
         ("seconds,key\n1,T", "column 'time'"),
         ("time,key\n", "None of the 40 units"),
     ],
