@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--kind", default="is09", help="is09 (the default), mfcc, is13 or another openSMILE set"
     )
     parser.add_argument("--out", required=True, type=Path, help="a .csv, .parquet, .npz or .npy file")
-    parser.add_argument("--backend", choices=["jax", "reference"], help="default: jax for is09 and mfcc")
+    parser.add_argument("--backend", choices=["jax", "reference"], help="default: jax for the kinds that it computes")
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the feature cache")
     options.add_data_options(parser)
 
@@ -28,10 +28,9 @@ def run(args: argparse.Namespace) -> None:
     check_format(args.out, kind)
     names = features.feature_names(kind)
     corpus, _ = usable_rows(options.read_data(args), ["audio"], skip_bad_audio=args.skip_bad_audio)
-    backend = args.backend or ("jax" if kind in ("is09", "mfcc") else "reference")
     configure_jax()
     values = features.extract(
-        corpus.recordings("this command"), kind, backend=backend, cache=not args.no_cache, progress=True
+        corpus.recordings("this command"), kind, backend=args.backend, cache=not args.no_cache, progress=True
     )
     write_features(args.out, corpus.ids, names, values)
     print(f"Wrote {len(names)} {kind} features of {len(corpus)} rows to {args.out}")

@@ -1,9 +1,13 @@
 from .acoustic.is09 import IS09_NAMES as IS09_NAMES
 from .acoustic.is09 import is09_padded as is09_padded
 from .acoustic.mfcc import mfcc_padded as mfcc_padded
-from .extraction import BACKENDS as BACKENDS
-from .extraction import KINDS as KINDS
 from .extraction import extract as extract
-from .extraction import feature_names as feature_names
 from .extraction import is09 as is09
 from .extraction import mfcc as mfcc
+from .sets import BACKENDS as BACKENDS
+from .sets import KINDS as KINDS
+from .sets import FeatureSet as FeatureSet
+from .sets import feature_group as feature_group
+from .sets import feature_groups as feature_groups
+from .sets import feature_names as feature_names
+from .sets import feature_set as feature_set

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -10,24 +9,19 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from jaxdecept.data.audio import Clip, clip_fingerprints, read_clips, to_samples
-from jaxdecept.errors import ConfigError, DataError
-from jaxdecept.features.acoustic import reference
+from jaxdecept.errors import DataError
 from jaxdecept.features.acoustic.blocks import Extractor, Item
-from jaxdecept.features.acoustic.framing import Framing
-from jaxdecept.features.acoustic.is09 import IS09_NAMES, stream_is09
-from jaxdecept.features.acoustic.mfcc import FFT_SIZE, MFCC_NAMES, STEP, WINDOW, mfcc_framing, stream_mfcc
+from jaxdecept.features.acoustic.mfcc import FFT_SIZE, STEP, WINDOW
 from jaxdecept.features.cache import FeatureCache
-from jaxdecept.settings import suggest
-
-KINDS = ("mfcc", *reference.SMILE_SETS)
-BACKENDS = ("jax", "reference")
+from jaxdecept.features.sets import FeatureSet, feature_set
 
 _QUIET_SECONDS = 1
 
 
 def is09(waveforms: Iterable[np.ndarray], sample_rate: int, *, backend: str = "jax") -> np.ndarray:
     """[N, 384] float32 features of N waveforms, in the order of `IS09_NAMES`."""
-    return _in_order(_extractor("is09", backend)(_samples(waveforms, sample_rate)), "is09")
+    chosen = feature_set("is09")
+    return _in_order(chosen.extractor(backend)(_samples(waveforms, sample_rate)), chosen)
 
 
 def mfcc(
@@ -40,56 +34,49 @@ def mfcc(
     fft_size: int = FFT_SIZE,
 ) -> list[np.ndarray]:
     """[T, 13] float32 frames of each waveform. Sizes count samples at 16 kHz; no window is cut."""
-    extractor = _extractor("mfcc", backend, mfcc_framing(window, step, fft_size))
-    return _in_order(extractor(_samples(waveforms, sample_rate)), "mfcc")
+    chosen = feature_set("mfcc")
+    extractor = chosen.extractor(backend, window=window, step=step, fft_size=fft_size)
+    return _in_order(extractor(_samples(waveforms, sample_rate)), chosen)
 
 
 def extract(
-    clips: Sequence[Clip], kind: str, *, backend: str = "jax", cache: bool = True, progress: bool = False
+    clips: Sequence[Clip],
+    kind: str,
+    *,
+    backend: str | None = None,
+    cache: bool = True,
+    progress: bool = False,
 ) -> Any:
-    """Features of audio files in input order: [N, F] float32, or for "mfcc" a list of [T, 13].
+    """Features of audio files, in input order.
 
-    One `DataError` names all the bad files, after the features of the good ones have been cached.
+    Args:
+        clips: The files, or parts of them.
+        kind: One of `KINDS`.
+        backend: "jax" or "reference". The default is "jax" for the kinds that it computes.
+        cache: Whether to read and write the feature cache.
+        progress: Whether to show a bar on a terminal, once the work has taken a moment.
+
+    Returns:
+        [N, F] float32 in the order of `feature_names(kind)`, or for "mfcc" a list of [T, 13].
+
+    Raises:
+        ConfigError: The kind or the back end is unknown, or that back end lacks the kind.
+        DataError: It names all the bad files, after the features of the good ones have been cached.
     """
-    extractor = _extractor(kind, backend)
-    items = _through_cache(extractor, clips, kind, backend) if cache else _from_files(extractor, clips)
-    if progress:  # shown on a terminal, once the work has taken a moment
+    chosen = feature_set(kind)
+    if backend is None:
+        backend = chosen.default_backend
+    extractor = chosen.extractor(backend)
+    if cache:
+        store = FeatureCache(kind, backend, _fingerprints(clips), version=chosen.version)
+        items = _through_cache(extractor, clips, store)
+    else:
+        items = _from_files(extractor, clips)
+    if progress:
         items = iter(
             tqdm(items, kind, len(clips), unit="clip", leave=False, delay=_QUIET_SECONDS, disable=None)
         )
-    return _in_order(items, kind)
-
-
-def feature_names(kind: str) -> tuple[str, ...]:
-    """The names of the columns that `extract` gives for this kind."""
-    _check_choice("kind of features", kind, KINDS)
-    return {"is09": IS09_NAMES, "mfcc": MFCC_NAMES}.get(kind) or reference.smile_names(kind)
-
-
-def _check_choice(what: str, choice: str, known: Sequence[str]) -> None:
-    if choice not in known:
-        raise ConfigError(f"Unknown {what} '{choice}'. {suggest(str(choice).lower(), known)}")
-
-
-def _extractor(kind: str, backend: str, framing: Framing | None = None) -> Extractor:
-    _check_choice("kind of features", kind, KINDS)
-    _check_choice("feature back end", backend, BACKENDS)
-    framing = framing or mfcc_framing()
-    match kind, backend:
-        case "is09", "jax":
-            return stream_is09
-        case "mfcc", "jax":
-            return partial(stream_mfcc, framing)
-        case "mfcc", "reference":
-            return reference.mfcc_extractor(
-                window=framing.window, step=framing.step, fft_size=framing.fft_size
-            )
-        case _, "reference":
-            return reference.smile_extractor(kind)
-    raise ConfigError(
-        f"The jax back end computes is09 and mfcc, not {kind}. Use openSMILE for it: "
-        'set features.backend = "reference" (in Python, backend="reference").'
-    )
+    return _in_order(items, chosen)
 
 
 def _samples(waveforms: Iterable[np.ndarray], sample_rate: int) -> Iterator[Item]:
@@ -117,8 +104,7 @@ def _from_files(extractor: Extractor, clips: Sequence[Clip]) -> Iterator[Item]:
         raise refusals[0]
 
 
-def _through_cache(extractor: Extractor, clips: Sequence[Clip], kind: str, backend: str) -> Iterator[Item]:
-    cache = FeatureCache(kind, backend, _fingerprints(clips))
+def _through_cache(extractor: Extractor, clips: Sequence[Clip], cache: FeatureCache) -> Iterator[Item]:
     found = dict(cache.read())
     missing = [index for index in range(len(clips)) if index not in found]
     computed = _from_files(extractor, [clips[index] for index in missing])
@@ -134,10 +120,10 @@ def _fingerprints(clips: Sequence[Clip]) -> list[str | None]:
     return _fingerprints(clips[: len(clips) // 2]) + _fingerprints(clips[len(clips) // 2 :])
 
 
-def _in_order(items: Iterable[Item], kind: str) -> Any:
+def _in_order(items: Iterable[Item], chosen: FeatureSet) -> Any:
     by_index = dict(items)
     ordered = [by_index[index] for index in range(len(by_index))]
-    width = len(feature_names(kind))
-    if kind == "mfcc":
+    width = len(chosen.names)
+    if chosen.per_frame:
         return [frames.reshape(-1, width) for frames in ordered]
     return np.array(ordered, np.float32).reshape(-1, width)

@@ -12,8 +12,7 @@ import soundfile
 
 from jaxdecept.data.audio import Clip
 from jaxdecept.errors import ConfigError, DataError, JaxdeceptError
-from jaxdecept.features import KINDS, extract, extraction, feature_names, is09, mfcc
-from jaxdecept.features.acoustic.is09 import stream_is09
+from jaxdecept.features import KINDS, extract, extraction, feature_names, feature_set, is09, mfcc
 from jaxdecept.features.cache import FeatureCache
 from tests.features.sounds import RATE, voice
 
@@ -128,7 +127,7 @@ def test_two_processes_share_the_cache_and_a_kill_loses_no_committed_row(tmp_pat
 def test_results_come_before_much_audio_has_been_read():
     second = voice(RATE)
     clips = ((index, second) for index in range(10_000))
-    next(stream_is09(clips))
+    next(feature_set("is09").extractor("jax")(clips))
     assert next(clips)[0] < 1000
 
 
@@ -194,7 +193,7 @@ def test_progress_is_shown_only_when_asked_and_on_a_terminal(tmp_path, capsys, m
     [
         ("IS09", "jax", "Did you mean 'is09'"),
         ("is09", "referense", "Did you mean 'reference'"),
-        ("is13", "jax", 'backend = "reference"'),
+        ("is10", "jax", 'backend = "reference"'),
     ],
 )
 def test_wrong_choices_are_refused_before_any_file_is_read(kind, backend, message):

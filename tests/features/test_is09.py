@@ -7,7 +7,8 @@ import scipy.stats
 
 from jaxdecept.errors import DataError
 from jaxdecept.features import IS09_NAMES, is09, is09_padded
-from jaxdecept.features.acoustic.functionals import describe
+from jaxdecept.features.acoustic.contours import Contours
+from jaxdecept.features.acoustic.is09 import describe
 from tests.features.sounds import RATE, padded, voice
 
 
@@ -37,7 +38,7 @@ def test_equals_opensmile_at_every_small_number_of_frames(smile):
 
 
 def test_equals_opensmile_across_blocks_batches_and_pieces(smile):
-    frame_counts = [254, 255, 256, 257, 1024, 1025, 8192, 8193]
+    frame_counts = [254, 255, 256, 257, 512, 513, 4096, 8192, 8193]
     waveforms = [voice(240 + 160 * count, count) for count in frame_counts]
     assert_close(is09(waveforms, RATE), np.stack([smile(waveform, RATE).ravel() for waveform in waveforms]))
 
@@ -60,7 +61,9 @@ def test_a_steady_tone_has_its_pitch_and_crossing_rate():
 def test_statistics_equal_scipys():
     contours = np.random.default_rng(0).gamma(2, size=(3, 50, 2)).astype(np.float32) * np.float32([1e-9, 1e3])
     counts = np.array([50, 7, 3])
-    described = jax.jit(describe)(contours, counts)
+    described = jax.jit(lambda: describe(Contours(contours.swapaxes(0, 1), counts[:, None])))().reshape(
+        3, 2, 12
+    )
     for row, channel in np.ndindex(3, 2):
         x, time = contours[row, : counts[row], channel].astype(float), np.arange(counts[row])
         line = np.polyfit(time, x, 1)

@@ -1,16 +1,51 @@
-"""Streams of clips: each item is a clip's index and an array, and the order is free."""
+"""Streams of clips, and the blocks in which they reach the device: their size, threads and compilation.
 
+Each item of a stream is a clip's index and an array, and the order is free. The reference back end's worker
+processes import this module, so it imports JAX only where that is needed.
+"""
+
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 
 Item = tuple[int, np.ndarray]
 Extractor = Callable[[Iterable[Item]], Iterator[Item]]  # samples in, features out
 
+Group = TypeVar("Group")
+
 _MAX_THREADS = 8
+_CPU_OPTIONS: dict[str, str | int] = {
+    # Every core already has a block of its own, so sharing out each small loop as well only costs wake-ups.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_backend_optimization_level": 1,  # these loops run as fast, and compile much sooner
+}
+
+
+def for_device(*, cpu: int, accelerator: int) -> int:
+    """One of two sizes. A CPU wants its work to fit the cache, and an accelerator wants few, large steps."""
+    from jaxdecept import devices
+
+    return accelerator if devices.on_accelerator() else cpu
+
+
+def block_frames() -> int:
+    """Frames in a block."""
+    return for_device(cpu=256, accelerator=8192)
+
+
+@functools.cache
+def compiled(function: Callable[..., Any], *static_argnums: int) -> Callable[..., Any]:
+    """`jax.jit` for calls from the host. JAX allows no options on a `jit` inside another."""
+    import jax
+
+    from jaxdecept.devices import cpu_options
+
+    return jax.jit(function, static_argnums=static_argnums, compiler_options=cpu_options(**_CPU_OPTIONS))
 
 
 def grouped(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -22,12 +57,13 @@ def grouped(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         held += len(item[1])
         if held >= size:
             yield group
-            group, held = [], 0
+            group = []
+            held = 0
     if group:
         yield group
 
 
-def in_threads(work: Callable[[list[Item]], list[Item]], groups: Iterable[list[Item]]) -> Iterator[Item]:
+def in_threads(work: Callable[[Group], list[Item]], groups: Iterable[Group]) -> Iterator[Item]:
     """The items of `work(group)` for each group in turn. `Executor.map` would read all groups first."""
     threads = min(os.cpu_count() or 1, _MAX_THREADS)
     running: deque[Future[list[Item]]] = deque()

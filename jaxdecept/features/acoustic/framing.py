@@ -18,13 +18,12 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxdecept.errors import DataError
-from jaxdecept.features.acoustic.blocks import Item, grouped, in_threads
-from jaxdecept.features.acoustic.compiling import block_frames
+from jaxdecept.features.acoustic.blocks import Item, block_frames, for_device, grouped, in_threads
 
 AnyArray = TypeVar("AnyArray", np.ndarray, jax.Array)
 Kernel = Callable[..., jax.Array]  # [block_samples(F)] -> [F, D]
 
-_BLOCKS_PER_GROUP = 32
+FULL_SCALE = 32767  # openSMILE divides 16-bit samples by this
 
 
 @dataclass(frozen=True)
@@ -36,11 +35,14 @@ class Framing:
     fft_size: int
     keep_partial: bool
     """Whether samples after the last whole frame get one more, completed with zeros."""
+    lookahead: int = 0
+    """Samples after its window that a frame reads too. At a clip's end they may be another clip's."""
 
     def count(self, lengths: AnyArray) -> AnyArray:
         """Frames in clips of these lengths."""
         beyond_first = (lengths - self.window).clip(0)
-        return 1 + (beyond_first + (self.step - 1) * self.keep_partial) // self.step
+        rounding = self.step - 1 if self.keep_partial else 0
+        return 1 + (beyond_first + rounding) // self.step
 
     def slots(self, counts: AnyArray) -> AnyArray:
         """Steps that clips with these numbers of frames take up in a run."""
@@ -72,6 +74,12 @@ def checked_batch(samples: ArrayLike, lengths: ArrayLike) -> tuple[jax.Array, ja
     return scaled.clip(-1, 1), lengths.astype(jnp.int32).clip(0, samples.shape[1])
 
 
+def to_levels(samples: AnyArray) -> AnyArray:
+    """Samples within ±1 as the whole numbers of 16-bit audio, which is what openSMILE reads."""
+    levels = (samples * (FULL_SCALE + 1)).clip(-FULL_SCALE - 1, FULL_SCALE)
+    return samples.__array_namespace__().trunc(levels)
+
+
 def zero_padding(values: jax.Array, lengths: jax.Array) -> jax.Array:
     """[B, S, ...] values with zeros after each row's length, whatever was there."""
     real = jnp.arange(values.shape[1]) < lengths[:, None]
@@ -85,8 +93,8 @@ def map_padded(kernel: Kernel, framing: Framing, samples: jax.Array) -> jax.Arra
     slots = int(framing.slots(count))
     frames = min(block_frames(), rows * slots)
     firsts = np.arange(0, rows * slots, frames)
-    run = _resized(samples, slots * framing.step).ravel()
-    run = _resized(run, framing.block_samples(len(firsts) * frames))
+    run = resized(samples, slots * framing.step).ravel()
+    run = resized(run, framing.block_samples(len(firsts) * frames))
     cut = functools.partial(jax.lax.dynamic_slice_in_dim, run, slice_size=framing.block_samples(frames))
     blocks = jax.vmap(cut)(firsts * framing.step)
     # Each turn fetches the next block. Slicing its own would be fused into the kernel and halve its speed.
@@ -99,16 +107,17 @@ def map_padded(kernel: Kernel, framing: Framing, samples: jax.Array) -> jax.Arra
 def map_clips(kernel: Kernel, framing: Framing, clips: Iterable[Item]) -> Iterator[Item]:
     """Each clip's [T, D] values from a jitted kernel, holding only a few groups of clips at a time."""
     frames = block_frames()
-    group_frames = _BLOCKS_PER_GROUP * frames
+    group_frames = frames * for_device(cpu=32, accelerator=4)
     groups = grouped(_pieces(clips, framing, group_frames), group_frames * framing.step)
     pieces = in_threads(functools.partial(_map_group, kernel, framing, frames), groups)
     for index, of_clip in groupby(pieces, key=itemgetter(0)):
-        yield index, np.concatenate([values for _, values in of_clip])
+        *earlier, last = (values for _, values in of_clip)
+        yield index, np.concatenate([*(values[:group_frames] for values in earlier), last])
 
 
 def _pieces(clips: Iterable[Item], framing: Framing, frames: int) -> Iterator[Item]:
-    """Long clips as overlapping views of at most this many frames, under the clip's index."""
-    longest = (frames - 1) * framing.step + framing.window
+    """Long clips as overlapping views that start this many frames apart, under the clip's index."""
+    longest = (frames - 1) * framing.step + framing.window + framing.lookahead
     for index, clip in clips:
         if len(clip) <= longest:
             yield index, clip
@@ -131,7 +140,7 @@ def _map_group(kernel: Kernel, framing: Framing, frames: int, group: list[Item])
     return [(index, values[at:][:count]) for index, at, count in zip(indices, starts, counts, strict=True)]
 
 
-def _resized(values: jax.Array, length: int) -> jax.Array:
+def resized(values: jax.Array, length: int) -> jax.Array:
     """Cut the last axis to `length`, or extend it with zeros."""
     missing = max(length - values.shape[-1], 0)
     return jnp.pad(values[..., :length], [(0, 0)] * (values.ndim - 1) + [(0, missing)])

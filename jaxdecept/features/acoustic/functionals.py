@@ -1,48 +1,78 @@
-"""The twelve statistics that IS09 takes of each contour."""
+"""Functionals: statistics of whole contours, each as [clips, contours] under openSMILE's name for it."""
+
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 
-STATISTICS = (
-    *("max", "min", "range", "maxPos", "minPos", "amean"),
-    *("linregc1", "linregc2", "linregerrQ", "stddev", "skewness", "kurtosis"),
-)
+from jaxdecept.features.acoustic.contours import Contours, ratio
+
+Statistics = dict[str, jax.Array]
 
 
-def describe(contours: jax.Array, counts: jax.Array) -> jax.Array:
-    """[B, T, C] contours of counts[b] >= 1 frames -> [B, C, 12], in the order of `STATISTICS`."""
-    time = jnp.arange(contours.shape[1], dtype=jnp.float32)[None, :, None]
-    count = counts.astype(jnp.float32)[:, None]
-    real = time < count[:, None]
-
-    def average(values: jax.Array) -> jax.Array:
-        return jnp.where(real, values, 0).sum(axis=1) / count
-
-    def first_at(extreme: jax.Array) -> jax.Array:
-        return jnp.where(contours == extreme[:, None], time, jnp.inf).min(axis=1)
-
-    contours = jnp.where(real, contours, contours[:, :1])  # the first frame changes no extreme or position
-    highest, lowest = contours.max(axis=1), contours.min(axis=1)
-    spread = highest - lowest
-    # From its minimum and in units of its range, a flat contour is exactly 0 and no power underflows.
-    mean = lowest + average(contours - lowest[:, None])
-    centred = (contours - mean[:, None]) * _ratio(jnp.ones_like(spread), spread)[:, None]
-    variance, third, fourth = (average(centred**power) for power in (2, 3, 4))
-
-    middle = (count - 1) / 2
-    covariance = average(centred * (time - middle[:, None]))
-    slope = _ratio(covariance, (count**2 - 1) / 12)
-    line_error = jnp.maximum(variance - slope * covariance, 0)
-    deviation = jnp.sqrt(variance)
-    return jnp.stack(
-        [
-            *(highest, lowest, spread, first_at(highest), first_at(lowest), mean),
-            *(slope * spread, mean - slope * spread * middle, line_error * spread**2, deviation * spread),
-            *(_ratio(third, variance * deviation), _ratio(fourth, variance**2)),
-        ],
-        axis=-1,
+def column_names(
+    contours: Sequence[str], stages: Sequence[str], statistics: Sequence[str]
+) -> tuple[str, ...]:
+    """Names such as "mfcc_sma[1]_max". Each contour's name has braces where its stage goes."""
+    return tuple(
+        f"{contour.format(stage)}_{statistic}"
+        for stage in stages
+        for contour in contours
+        for statistic in statistics
     )
 
 
-def _ratio(top: jax.Array, bottom: jax.Array) -> jax.Array:
-    return jnp.where(bottom == 0, 0, top / jnp.where(bottom == 0, 1, bottom))
+def columns(statistics: Statistics, names: Sequence[str], contours: slice = slice(None)) -> jax.Array:
+    """[B, contours * names], in the order of `column_names`."""
+    chosen = jnp.stack([statistics[name] for name in names], axis=-1)[:, contours]
+    return chosen.reshape(len(chosen), -1)
+
+
+def extremes(x: Contours) -> Statistics:
+    """The extremes, and the first frame at which each is reached."""
+    lowest, highest = x.limits
+
+    def negated_times(time: jax.Array) -> list[jax.Array]:
+        return [jnp.where(x.at(time) == limit, -time.astype(jnp.float32), -jnp.inf) for limit in x.limits]
+
+    at_lowest, at_highest = map(jnp.abs, x.maxima(negated_times))
+    return x.by_clip(
+        {"max": highest, "min": lowest, "range": x.spread, "maxPos": at_highest, "minPos": at_lowest}
+    )
+
+
+def moments(x: Contours) -> Statistics:
+    """The mean and the population's moments. A flat contour has skewness and kurtosis 0."""
+    variance, third, fourth, _, _ = x.centred_averages
+    deviation = jnp.sqrt(variance)
+    return x.by_clip(
+        {
+            "amean": x.mean,
+            "stddev": deviation * x.spread,
+            "stddevNorm": ratio(deviation * x.spread, x.mean),
+            "skewness": ratio(third, variance * deviation),
+            "kurtosis": ratio(fourth, variance**2),
+        }
+    )
+
+
+def regression(x: Contours) -> Statistics:
+    """The least-squares line and parabola over the frames' numbers, and their mean squared errors."""
+    variance, _, _, with_line, with_parabola = x.centred_averages
+    middle = (x.counts - 1) / 2
+    time_variance = (x.counts**2 - 1) / 12
+    slope = ratio(with_line, time_variance)
+    curve = ratio(with_parabola, time_variance * (x.counts**2 - 4) / 15)
+    line_error = jnp.maximum(variance - slope * with_line, 0)
+    offset = x.mean - slope * x.spread * middle
+    return x.by_clip(
+        {
+            "linregc1": slope * x.spread,
+            "linregc2": offset,
+            "linregerrQ": line_error * x.spread**2,
+            "qregc1": curve * x.spread,
+            "qregc2": (slope - 2 * middle * curve) * x.spread,
+            "qregc3": offset + curve * x.spread * (middle**2 - time_variance),
+            "qregerrQ": jnp.maximum(line_error - curve * with_parabola, 0) * x.spread**2,
+        }
+    )

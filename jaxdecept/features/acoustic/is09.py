@@ -1,77 +1,100 @@
 """The 384 features of the INTERSPEECH 2009 Emotion Challenge, in JAX."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxdecept.features.acoustic.blocks import Item
-from jaxdecept.features.acoustic.compiling import block_frames, compiled
-from jaxdecept.features.acoustic.framing import checked_batch, map_clips, map_padded, zero_padding
-from jaxdecept.features.acoustic.functionals import STATISTICS, describe
-from jaxdecept.features.acoustic.is09_contours import (
-    CONTOURS,
-    FRAMING,
-    measure_frames,
-    smooth_and_differentiate,
-)
+from jaxdecept.data.audio import SAMPLE_RATE
+from jaxdecept.features.acoustic import functionals, spectra
+from jaxdecept.features.acoustic.contours import Contours, deltas, divided, smoothed
+from jaxdecept.features.acoustic.driver import Clips, StatisticalSet
+from jaxdecept.features.acoustic.framing import FULL_SCALE, Framing, to_levels
+from jaxdecept.features.acoustic.pitch import periodicity, track_pitch
 
-IS09_NAMES = tuple(
-    f"{contour.format(stage)}_{statistic}"
-    for stage in ("_sma", "_sma_de")
-    for contour in CONTOURS
-    for statistic in STATISTICS
+FRAMING = Framing(window=400, step=160, fft_size=512, keep_partial=False)
+CONTOURS = (
+    "pcm_RMSenergy{}",
+    *(f"pcm_fftMag_mfcc{{}}[{order}]" for order in range(1, 13)),
+    *("pcm_zcr{}", "voiceProb{}", "F0{}"),
 )
-
-_NARROWEST_BATCH = 256
-_BLOCKS_PER_BATCH = 16
+STATISTICS = (
+    *("max", "min", "range", "maxPos", "minPos", "amean"),
+    *("linregc1", "linregc2", "linregerrQ", "stddev", "skewness", "kurtosis"),
+)
+IS09_NAMES = functionals.column_names(CONTOURS, ("_sma", "_sma_de"), STATISTICS)
 
 
 @jax.jit
 def is09_padded(samples: ArrayLike, lengths: ArrayLike) -> jax.Array:
-    """[B, S] samples at 16 kHz within ±1, of which row b holds lengths[b] -> [B, 384]. A pure function."""
-    samples, lengths = checked_batch(samples, lengths)
-    measures = map_padded(measure_frames, FRAMING, zero_padding(samples, lengths))
-    return _summarize(measures, FRAMING.count(lengths))
+    """IS09 as a pure function.
+
+    Args:
+        samples: [B, S] at 16 kHz, as floats within ±1 or as signed integers.
+        lengths: [B], the samples that each row holds. What follows them is ignored.
+
+    Returns:
+        [B, 384] float32, in the order of `IS09_NAMES`.
+
+    Raises:
+        DataError: The shapes or the type of the samples are wrong.
+    """
+    return IS09.padded(samples, lengths)
 
 
-def stream_is09(clips: Iterable[Item]) -> Iterator[Item]:
-    """Each clip's [384] features. Clips of like length wait for each other, to be summarized together."""
-    waiting: dict[int, list[Item]] = defaultdict(list)
-    for index, measures in map_clips(compiled(measure_frames), FRAMING, clips):
-        width = _batch_width(len(measures))
-        waiting[width].append((index, measures))
-        if len(waiting[width]) == _batch_rows(width):
-            yield from _summarize_batch(waiting.pop(width), width)
-    for width, batch in waiting.items():
-        yield from _summarize_batch(batch, width)
+def _measure_frames(block: jax.Array) -> jax.Array:
+    """A block of samples -> [F, 16], with the untracked pitch in the place of F0."""
+    levels = to_levels(block)
+    power = spectra.power_spectrum(_emphasized_frames(levels))
+    bin_mels = spectra.hertz_to_mel(np.fft.rfftfreq(FRAMING.fft_size, 1 / SAMPLE_RATE))
+    filters = FULL_SCALE * spectra.triangles(bin_mels, spectra.mel_edges(SAMPLE_RATE))
+    bands = jnp.maximum(spectra.project(jnp.sqrt(power), filters), 1)
+    cepstra = spectra.cepstral_coefficients(jnp.log(bands))
+    energy, voicing, pitch = periodicity(power)
+    return jnp.column_stack(
+        [jnp.sqrt(energy / FRAMING.window), cepstra, _crossing_rate(levels), voicing, pitch]
+    )
 
 
-def _summarize(measures: jax.Array, counts: jax.Array) -> jax.Array:
-    """[B, T, 16] frame measures -> [B, 384]."""
-    contours = smooth_and_differentiate(measures, counts)
+def _summarize(clips: Clips) -> jax.Array:
+    """[T, B, 16] frame measures -> [B, 384]."""
+    pitch = track_pitch(clips.measures[..., -1], clips.counts)
+    measures = clips.measures.at[..., -1].set(pitch)
+    counts = clips.counts[:, None]
+    smooth = smoothed(measures, counts)
     # openSMILE's statistics leave out the last two frames, whose deltas are incomplete.
-    return describe(contours, jnp.maximum(counts - 2, 1)).reshape(len(measures), len(IS09_NAMES))
+    return describe(Contours(jnp.concatenate([smooth, deltas(smooth)], axis=-1), jnp.maximum(counts - 2, 1)))
 
 
-def _batch_width(frames: int) -> int:
-    """Few widths, as each is compiled; but closer ones where a single clip's padding takes real memory."""
-    width = _NARROWEST_BATCH
-    while width < frames:
-        width *= 4 if _batch_rows(width) > 1 else 2
-    return width
+def describe(contours: Contours) -> jax.Array:
+    """[B, 12 C]: the `STATISTICS` of each contour."""
+    values = functionals.extremes(contours) | functionals.moments(contours) | functionals.regression(contours)
+    return functionals.columns(values, STATISTICS)
 
 
-def _batch_rows(width: int) -> int:
-    return max(_BLOCKS_PER_BATCH * block_frames() // width, 1)
+def _emphasized_frames(levels: jax.Array) -> jax.Array:
+    """[F, 512] frames, pre-emphasized and windowed. A frame's first sample is its own predecessor."""
+    taper = np.hamming(FRAMING.window) / FULL_SCALE
+    rest = FRAMING.split(levels, taper[1:], offset=1) - FRAMING.split(
+        levels, spectra.PRE_EMPHASIS * taper[1:]
+    )
+    first = _by_step(levels)[: len(rest), :1] * float((1 - spectra.PRE_EMPHASIS) * taper[0])
+    # The first sample goes last, to save shifting the rest: a rotation does not change the power spectrum.
+    return jnp.where(np.arange(FRAMING.fft_size) == FRAMING.fft_size - 1, first, rest)
 
 
-def _summarize_batch(batch: list[Item], width: int) -> Iterator[Item]:
-    padded = np.zeros((_batch_rows(width), width, len(CONTOURS)), np.float32)
-    counts = np.ones(len(padded), np.int32)
-    for row, (_, measures) in enumerate(batch):
-        padded[row, : len(measures)], counts[row] = measures, len(measures)
-    return zip((index for index, _ in batch), np.asarray(compiled(_summarize)(padded, counts)), strict=False)
+def _crossing_rate(levels: jax.Array) -> jax.Array:
+    """[F] from a block. A frame's first and last samples lack a neighbour, and are not counted."""
+    before, here, after = levels[:-2], levels[1:-1], levels[2:]
+    crosses = _by_step((before * here < 0) | ((here == 0) & (before * after <= 0))).astype(jnp.float32)
+    # A frame is two whole steps and the start of a third, so each sample is examined only once.
+    whole, start = crosses.sum(axis=1), crosses[:, : FRAMING.window - 2 - 2 * FRAMING.step].sum(axis=1)
+    return divided(whole[:-3] + whole[1:-2] + start[2:-1], FRAMING.window)
+
+
+def _by_step(block: jax.Array) -> jax.Array:
+    """[F + 3, 160]: the whole steps of a block."""
+    return block[: len(block) // FRAMING.step * FRAMING.step].reshape(-1, FRAMING.step)
+
+
+IS09 = StatisticalSet(IS09_NAMES, FRAMING, _measure_frames, _summarize, cpu_rows=32)

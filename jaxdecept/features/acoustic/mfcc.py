@@ -12,8 +12,7 @@ from jax.typing import ArrayLike
 from jaxdecept.data.audio import SAMPLE_RATE
 from jaxdecept.errors import ConfigError
 from jaxdecept.features.acoustic import spectra
-from jaxdecept.features.acoustic.blocks import Item
-from jaxdecept.features.acoustic.compiling import compiled
+from jaxdecept.features.acoustic.blocks import Extractor, Item, compiled
 from jaxdecept.features.acoustic.framing import (
     AnyArray,
     Framing,
@@ -22,9 +21,11 @@ from jaxdecept.features.acoustic.framing import (
     map_padded,
     zero_padding,
 )
+from jaxdecept.features.acoustic.reference import SpeechFeaturesMfcc
 
-MFCC_NAMES = ("log_energy", *(f"mfcc_{order}" for order in range(1, 13)))
-WINDOW, STEP, FFT_SIZE = 256, 100, 512
+WINDOW = 256
+STEP = 100
+FFT_SIZE = 512
 
 _LOG_SILENCE = math.log(np.finfo(np.float64).eps)  # python_speech_features' logarithm of a power of 0
 _GAIN = 2.0**32  # lifts subnormal samples, which Opus gives for silence and XLA would read as 0
@@ -60,8 +61,20 @@ def mfcc_padded(
     return zero_padding(frames, counts), counts
 
 
-def stream_mfcc(framing: Framing, clips: Iterable[Item]) -> Iterator[Item]:
-    """Each clip's [T, 13] frames."""
+class _Mfcc:
+    """Our implementation in the table of feature sets."""
+
+    names = SpeechFeaturesMfcc.names
+
+    def extractor(self, **sizes: int) -> Extractor:
+        """Gives each clip's [T, 13] frames, of the sizes that `mfcc_framing` takes."""
+        return functools.partial(_stream, mfcc_framing(**sizes))
+
+
+MFCC = _Mfcc()
+
+
+def _stream(framing: Framing, clips: Iterable[Item]) -> Iterator[Item]:
     emphasized = ((index, _emphasize(samples)) for index, samples in clips)
     return map_clips(functools.partial(compiled(_measure_frames, 0), framing), framing, emphasized)
 

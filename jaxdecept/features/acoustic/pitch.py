@@ -1,10 +1,11 @@
-"""Voicing from the autocorrelation, pitch from the cepstrum, and the tracker that makes F0 of them."""
+"""IS09's voicing from the autocorrelation, pitch from the cepstrum, and the tracker that makes F0 of them."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxdecept.data.audio import SAMPLE_RATE
+from jaxdecept.features.acoustic.loops import scan
 from jaxdecept.features.acoustic.spectra import project
 
 _FIRST_PAIR = 16  # lags 32 and 33: pitch is sought below 500 Hz
@@ -23,11 +24,13 @@ def periodicity(power: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     return energy, voicing, jnp.where(voicing >= _VOICED_FROM, SAMPLE_RATE / period, 0)
 
 
-def track_pitch(pitch: jax.Array) -> jax.Array:
-    """[B, T] pitch -> F0, one frame late, without jumps or lone voiced frames, averaged over two frames."""
+def track_pitch(pitch: jax.Array, counts: jax.Array) -> jax.Array:
+    """[T, B] pitch -> F0, one frame late, without jumps or lone voiced frames, averaged over two frames."""
     voiced = pitch > 0
-    _, steady = jax.lax.scan(_resist_jump, jnp.zeros_like(pitch[:, 0]), pitch.T)
-    last = jnp.where(voiced | _delay(_delay(voiced)), _delay(steady.T), 0)
+    _, steady = scan(
+        lambda mean, time: _resist_jump(mean, pitch[time]), jnp.zeros_like(pitch[0]), counts, len(pitch)
+    )
+    last = jnp.where(voiced | _delay(_delay(voiced)), _delay(steady), 0)
     before = _delay(last)
     return jnp.where((last > 0) & (before > 0), (last + before) / 2, last)
 
@@ -81,4 +84,4 @@ def _resist_jump(mean: jax.Array, pitch: jax.Array) -> tuple[jax.Array, jax.Arra
 
 
 def _delay(contour: jax.Array) -> jax.Array:
-    return jnp.pad(contour[:, :-1], ((0, 0), (1, 0)))
+    return jnp.pad(contour[:-1], ((1, 0), (0, 0)))

@@ -1,4 +1,4 @@
-"""Transforms that IS09 and MFCC share. Tables are built in float64 and applied in full float32."""
+"""Transforms that the feature sets share. Tables are built in float64 and applied in full float32."""
 
 import jax
 import jax.numpy as jnp
@@ -30,9 +30,9 @@ def mel_to_hertz(mel: np.ndarray) -> np.ndarray:
     return 700 * (10 ** (mel / 2595) - 1)
 
 
-def mel_edges(sample_rate: int) -> np.ndarray:
-    """The corners of the triangular bands, in mel, from 0 Hz to half the sample rate."""
-    return np.linspace(0, hertz_to_mel(sample_rate / 2), MEL_BANDS + 2)
+def mel_edges(sample_rate: int, lowest: float = 0) -> np.ndarray:
+    """The corners of the triangular bands, in mel, from `lowest` Hz to half the sample rate."""
+    return np.linspace(hertz_to_mel(lowest), hertz_to_mel(sample_rate / 2), MEL_BANDS + 2)
 
 
 def triangles(positions: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -43,9 +43,9 @@ def triangles(positions: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return np.where((low <= position) & (position < high), height, 0)
 
 
-def cepstral_coefficients(logs: jax.Array) -> jax.Array:
-    """[F, 26] logarithms of the bands -> [F, 12]: their liftered cosine transform, orders 1-12."""
-    orders = np.arange(1, 13)
+def cepstral_coefficients(logs: jax.Array, count: int = 12) -> jax.Array:
+    """[F, 26] logarithms of the bands -> [F, count]: their liftered cosine transform, from order 1."""
+    orders = np.arange(1, count + 1)
     cosines = np.sqrt(2 / MEL_BANDS) * np.cos(
         np.pi * np.outer(np.arange(MEL_BANDS) + 0.5, orders) / MEL_BANDS
     )
