@@ -13,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--kind", default="is09", help="is09 (the default), mfcc, is13 or another openSMILE set"
     )
     parser.add_argument("--out", required=True, type=Path, help="a .csv, .parquet, .npz or .npy file")
-    parser.add_argument("--backend", choices=["jax", "reference"], help="default: jax for the kinds that it computes")
+    parser.add_argument(
+        "--backend", choices=["jax", "reference"], help="default: jax for the kinds that it computes"
+    )
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the feature cache")
     options.add_data_options(parser)
 

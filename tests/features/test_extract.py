@@ -1,11 +1,11 @@
 """From files to features: order, the cache, bad files, bounded work and the reference back end."""
 
-import logging
 import os
 import subprocess
 import sys
 import textwrap
 
+import jax
 import numpy as np
 import pytest
 import soundfile
@@ -14,6 +14,7 @@ from jaxdecept.data.audio import Clip
 from jaxdecept.errors import ConfigError, DataError, JaxdeceptError
 from jaxdecept.features import KINDS, extract, extraction, feature_names, feature_set, is09, mfcc
 from jaxdecept.features.cache import FeatureCache
+from tests.features.programs import compiled_during
 from tests.features.sounds import RATE, voice
 
 
@@ -131,18 +132,13 @@ def test_results_come_before_much_audio_has_been_read():
     assert next(clips)[0] < 1000
 
 
-def test_more_clips_of_new_lengths_compile_nothing(caplog):
-    def compilations(lengths, **options):
-        caplog.clear()
-        waveforms = [np.zeros(length) for length in lengths]
-        with caplog.at_level(logging.DEBUG, logger="jax"):
-            is09(waveforms, RATE)
-            mfcc(waveforms, RATE, **options)
-        return sum(message.startswith("Compiling") for message in caplog.messages)
-
-    compilations([RATE, 5 * RATE, 13 * RATE])
-    assert compilations(np.random.default_rng(0).integers(1, 14 * RATE, 80)) == 0
-    assert compilations([RATE], step=123) == 1
+def test_clips_of_any_length_up_to_41_seconds_share_few_programs(caplog):
+    lengths = [*np.random.default_rng(0).integers(1, 14 * RATE, 80), 40 * RATE]
+    waveforms = [np.zeros(length) for length in lengths]
+    jax.clear_caches()
+    assert len(compiled_during(lambda: is09(waveforms, RATE), caplog)) == 3
+    assert len(compiled_during(lambda: mfcc(waveforms, RATE, step=123), caplog)) == 1
+    assert compiled_during(lambda: is09([waveform[::2] for waveform in waveforms], RATE), caplog) == []
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -6,9 +6,10 @@ import pytest
 import scipy.stats
 
 from jaxdecept.errors import DataError
-from jaxdecept.features import IS09_NAMES, is09, is09_padded
+from jaxdecept.features import IS09_NAMES, is09, is09_padded, mfcc_padded
 from jaxdecept.features.acoustic.contours import Contours
 from jaxdecept.features.acoustic.is09 import describe
+from tests.features.programs import assert_lowers
 from tests.features.sounds import RATE, padded, voice
 
 
@@ -38,7 +39,7 @@ def test_equals_opensmile_at_every_small_number_of_frames(smile):
 
 
 def test_equals_opensmile_across_blocks_batches_and_pieces(smile):
-    frame_counts = [254, 255, 256, 257, 512, 513, 4096, 8192, 8193]
+    frame_counts = [254, 255, 256, 257, 512, 513, 4097, 8192, 8193]
     waveforms = [voice(240 + 160 * count, count) for count in frame_counts]
     assert_close(is09(waveforms, RATE), np.stack([smile(waveform, RATE).ravel() for waveform in waveforms]))
 
@@ -108,3 +109,9 @@ def test_misshapen_input_is_refused():
         is09_padded(voice(800), 800)
     with pytest.raises(DataError, match="uint8"):
         is09_padded(np.zeros((1, 800), np.uint8), np.array([800]))
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize("function", [is09_padded, mfcc_padded])
+def test_padded_forms_lower_for_accelerators(function, platform, monkeypatch):
+    assert_lowers(function, platform, monkeypatch)

@@ -56,8 +56,8 @@ class Contours:
 
     @functools.cached_property
     def mean(self) -> jax.Array:
-        lowest = self.limits[0]  # from here, a flat contour's mean is exactly its value
-        return lowest + self.averages(lambda time: [self.at(time) - lowest])[0]
+        origin = jnp.clip(0, *self.limits)  # from here, sums stay small, and a flat contour's is exactly 0
+        return origin + self.averages(lambda time: [self.at(time) - origin])[0]
 
     @functools.cached_property
     def centred_averages(self) -> list[jax.Array]:
