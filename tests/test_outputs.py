@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 import jaxdecept
 from jaxdecept import files
-from jaxdecept.cli import main, outputs
+from jaxdecept.cli import main
 from jaxdecept.cli.runtime import configure_jax
 from jaxdecept.data import write_table
 from jaxdecept.errors import DataError
@@ -57,24 +58,28 @@ def test_predict_replaces_only_its_own_predictions(trained, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".npz", ".npy"])
-def test_features_replace_only_features(tmp_path, suffix):
+def test_features_replace_only_features(tmp_path, suffix, capsys):
     out = tmp_path / f"x{suffix}"
-    args = argparse.Namespace(out=out, data="manifest.csv")
-    write_features(out, ["a"], feature_names("is09"), np.ones((1, 384), np.float32))
-    outputs.check_features(args)
-    with pytest.raises(DataError, match="the input"):
-        outputs.check_features(argparse.Namespace(out=out, data=str(out)))
+    soundfile.write(tmp_path / "a.wav", np.zeros(800), 16000)
+    (tmp_path / "m.csv").write_text("audio\na.wav")
+
+    def refusal(data=tmp_path / "m.csv"):
+        status = main(["features", str(data), "--out", str(out)])
+        return status and capsys.readouterr().err
+
+    assert not refusal()
+    assert not refusal()
+    assert "the input" in refusal(out)
     if suffix == ".npy":
         np.save(out, np.zeros((1, 384), np.float32))
     else:
         write_features(out, ["a"], feature_names("mfcc"), [np.ones((2, 13), np.float32)])
-        outputs.check_features(args)
+        assert not refusal()
         write_features(out, ["a"], ["mine"], np.ones((1, 1)))
-    with pytest.raises(DataError, match="not as `jaxdecept features` wrote it"):
-        outputs.check_features(args)
+    assert "not as `jaxdecept features` wrote it" in refusal()
     out.write_bytes(b"\xff anything else")
-    with pytest.raises(DataError, match="not as `jaxdecept features` wrote it"):
-        outputs.check_features(args)
+    assert "not as `jaxdecept features` wrote it" in refusal()
+    assert out.read_bytes() == b"\xff anything else"
 
 
 def test_a_url_is_no_local_folder(trained, tmp_path, monkeypatch, capsys):

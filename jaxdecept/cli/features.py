@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from jaxdecept.cli import options
+from jaxdecept.cli import options, outputs
 from jaxdecept.cli.runtime import configure_jax
 
 
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     from jaxdecept.runs.scoring import usable_rows
 
     kind = args.kind.lower()
-    options.check_output(args)
+    outputs.check_features(args)
     check_format(args.out, kind)
     names = features.feature_names(kind)
     corpus, _ = usable_rows(options.read_data(args), ["audio"], skip_bad_audio=args.skip_bad_audio)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jaxdecept
-from jaxdecept.files import check_outputs
 
 if TYPE_CHECKING:
     from jaxdecept.data import Reading
@@ -45,10 +44,10 @@ def _pair(text: str) -> tuple[str, str]:
 def setting(text: str) -> tuple[str, Any]:
     """A dotted key and its value in TOML, where a string needs no quotes."""
     key, value = _pair(text)
+    if value in ("True", "False"):
+        value = value.lower()
     try:
-        return key, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")[
-            "value"
-        ]
+        return key, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
         return key, value
 
@@ -156,8 +155,3 @@ def add_unit_options(parser: argparse.ArgumentParser) -> None:
 def unit_settings(args: argparse.Namespace) -> dict[str, Any]:
     names = "tier", "words", "channel", "pause", "silence_db"
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
-
-
-def check_output(args: argparse.Namespace) -> None:
-    inputs = "data", "audio", "features", "speakers", "textgrid"
-    check_outputs([args.out], [getattr(args, name, None) for name in inputs])

@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from jaxdecept.cli import options
 from jaxdecept.errors import DataError
-from jaxdecept.files import first_line
+from jaxdecept.files import check_outputs, first_line
 
+_INPUTS = ("data", "audio", "features", "speakers", "textgrid")
 _PREDICTION_HEADERS = ("id,p_deceptive,prediction", "id,p_deceptive,prediction,start,end")
 
 
@@ -25,8 +25,8 @@ def check_features(args: argparse.Namespace) -> None:
 
 def _check(args: argparse.Namespace, is_ours: Callable[[Path], bool], command: str) -> None:
     """The recordings of a manifest and the files of a run need no listing, since none is ours."""
-    options.check_output(args)
     out: Path = args.out
+    check_outputs([out], [getattr(args, name, None) for name in _INPUTS])
     if not out.exists():
         return
     is_empty = out.is_file() and not out.is_symlink() and out.stat().st_size == 0  # as mktemp leaves it
