@@ -48,6 +48,20 @@ def test_both_classes_are_recalled_alike_at_ten_to_one(tmp_path, preset, overrid
     assert np.ptp(recalls) < 0.2
 
 
+def test_a_fusion_recalls_both_classes_alike_at_ten_to_one(tmp_path):
+    (tmp_path / "fusion.toml").write_text(
+        '[model]\nkind = "fusion"\n'
+        'members.words = { preset = "ngram" }\n'
+        'members.voice = { preset = "forest", model.trees = 40 }\n'
+    )
+    model = make_classifier(jaxdecept.read_config(tmp_path / "fusion.toml"))
+    model.fit(synthetic(np.arange(550) % 11 == 0, seed=1), synthetic(np.arange(220) % 11 == 0, seed=3))
+    test = synthetic(np.arange(600) % 2, seed=2)
+    recalls = recall_score(test.labels, model.predict_proba(test) > 0.5, average=None)
+    assert recalls.min() > 0.7
+    assert np.ptp(recalls) < 0.2
+
+
 def test_inner_folds_keep_speakers_apart_and_score_each_row_once():
     speakers = np.arange(120) // 10
     train = synthetic((speakers < 3).astype(int), seed=0, speakers=speakers)

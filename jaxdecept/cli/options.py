@@ -52,19 +52,25 @@ def setting(text: str) -> tuple[str, Any]:
         return key, value
 
 
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    for option, metavar, meaning in (
+        ("--deceptive", "VALUE,...", "the labels that mean deceptive"),
+        ("--truthful", "VALUE,...", "the labels that mean truthful"),
+        ("--encoding", "NAME", "the encoding of files that are not in Unicode, such as cp1251"),
+    ):
+        parser.add_argument(option, action=_Once, metavar=metavar, help=meaning)
+
+
 def add_data_options(parser: argparse.ArgumentParser, *, can_skip: bool = True) -> None:
     parser.add_argument(
         "--column", type=_pair, action="append", default=[], metavar="OURS=YOURS",
         help="read a column under another name, as in text=review",
     )  # fmt: skip
-    for option, metavar, meaning in (
-        ("--deceptive", "VALUE,...", "the labels that mean deceptive"),
-        ("--truthful", "VALUE,...", "the labels that mean truthful"),
-        ("--encoding", "NAME", "the encoding of files that are not in Unicode, such as cp1251"),
-        ("--features", "FILE", "acoustic features made elsewhere, in place of audio"),
-        ("--speakers", "FILE", "a table of id and speaker"),
-    ):
-        parser.add_argument(option, action=_Once, metavar=metavar, help=meaning)
+    add_reading_options(parser)
+    parser.add_argument(
+        "--features", action=_Once, metavar="FILE", help="acoustic features made elsewhere, in place of audio"
+    )
+    parser.add_argument("--speakers", action=_Once, metavar="FILE", help="a table of id and speaker")
     if can_skip:
         parser.add_argument(
             "--skip-bad-audio", action="store_true", help="leave out rows with unusable audio"

@@ -70,7 +70,8 @@ def _example(args: argparse.Namespace, columns: Collection[str]) -> "jaxdecept.C
 def _units(args: argparse.Namespace, columns: Collection[str]) -> "jaxdecept.Corpus":
     from jaxdecept.data.segmenting.segmentation import UnitSettings, units_as_corpus
 
-    corpus = units_as_corpus(args.audio, args.textgrid, UnitSettings(**options.unit_settings(args)))
+    settings = UnitSettings(encoding=args.encoding, **options.unit_settings(args))
+    corpus = units_as_corpus(args.audio, args.textgrid, settings)
     if "text" in columns and corpus.texts is None:
         raise DataError(
             "This model reads text. Add --textgrid, and name its tier of words with --tier or --words."

@@ -6,33 +6,16 @@ from collections.abc import Collection, Mapping, Sequence
 from jaxdecept.data.audio import AUDIO_SUFFIXES
 from jaxdecept.data.corpus import speaker_key
 from jaxdecept.data.labels import CLASS_NAMES, plain_label, settles_direction
-from jaxdecept.data.tables.numbers import read_seconds
+from jaxdecept.data.segment_times import time_columns, unusual_time_columns
 from jaxdecept.data.tables.reading import Table, name_key, name_letters
 from jaxdecept.errors import DataError
 from jaxdecept.settings import suggest
 
 COLUMNS = ("id", "text", "audio", "start", "end", "audio_channel", "label", "speaker", "split", "fold")
 
-Span = tuple[float | None, float | None]  # a start and an end, in seconds
-
 _MAPPABLE = (*COLUMNS, "duration")
 
 # Other names are compared by their letters alone.
-_UNITS = {"": 1, "s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 0.001, "msec": 0.001, "milliseconds": 0.001}
-_TIME_WORDS = {
-    "start": ("start", "begin", "onset", "tmin", "xmin", "tstart", "timestart", "segmentstart"),
-    "end": ("end", "stop", "finish", "tmax", "xmax", "tend", "timeend", "segmentend"),
-    "duration": ("duration", "dur"),
-    "offset": ("offset",),
-}
-TIME_NAMES = {
-    f"{word}{time}{unit}": (part, seconds)
-    for part, words in _TIME_WORDS.items()
-    for word in words
-    for time in ("", "time")
-    for unit, seconds in _UNITS.items()
-}
-_DATE = re.compile(r"\s*\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b")
 _AUDIO_NAME = re.compile(r"(audio|wav|sound|recording|clip|media)?(file)?(path|name)?")
 
 _PEOPLE = "speaker|spkr?|talker|participant|subj|author|writer|interviewee|respondent|reviewer|worker|witness"
@@ -77,6 +60,8 @@ def locate(table: Table, columns: Mapping[str, str], earlier: Mapping[str, str])
     if "audio" in at:
         times = time_columns(table, free, at)
         at |= {ours: place for ours, place in times.items() if ours not in chosen}
+        if "" not in (chosen.get("start"), chosen.get("end")):
+            at |= unusual_time_columns(table, [place for place in free if place not in at.values()], at)
     return {ours: at[ours] for ours in _MAPPABLE if ours in at}
 
 
@@ -137,23 +122,21 @@ def speaker_column(table: Table, places: Sequence[int]) -> int | None:
         if is_speaker_name(table.names[place]) and any(table.columns[place])
     }
     named = {place: name for place, name in named.items() if name != "subject" or _holds_people(table, place)}
-    if own := [place for place, name in named.items() if name == "speaker"]:
-        named = {
-            place: name
-            for place, name in named.items()
-            if place == own[0]
-            or (
-                name not in _MAYBE_PEOPLE.split("|")
-                and _cuts_across(table.columns[place], table.columns[own[0]])
-            )
-        }
-    if len(named) > 1:
-        names = [table.names[place] for place in named]
+    candidates = list(named)
+    own = next((place for place in candidates if named[place] == "speaker"), None)
+    if own is not None:
+        people = [place for place in candidates if named[place] not in _MAYBE_PEOPLE.split("|")]
+        speakers = table.columns[own]
+        candidates = [
+            place for place in people if place == own or _cuts_across(table.columns[place], speakers)
+        ]
+    if len(candidates) > 1:
+        names = [table.names[place] for place in candidates]
         raise DataError(
             f"{table.source} has several columns that may name the speaker: {', '.join(map(repr, names))}. "
             f'Say which one is kept apart in splits, as in --column "speaker={names[0]}".'
         )
-    return next(iter(named), None)
+    return next(iter(candidates), None)
 
 
 def _holds_people(table: Table, place: int) -> bool:
@@ -178,50 +161,3 @@ def _cuts_across(people: Sequence[str], speakers: Sequence[str]) -> bool:
     pairs = {(speaker_key(one), speaker_key(other)) for one, other in set(zip(people, speakers, strict=True))}
     known = [person for person, _ in pairs if person]
     return len(known) > len(set(known)) > 1
-
-
-def time_columns(table: Table, free: Sequence[int] | None = None, at: Collection[str] = ()) -> dict[str, int]:
-    """The places of a segment's start, and its end or duration, among the `free` columns (by default all).
-
-    Parts that are in `at` have a column already.
-    """
-    found: dict[str, list[int]] = {}
-    for place in range(len(table.names)) if free is None else free:
-        part, _ = TIME_NAMES.get(name_letters(table.names[place]), ("", 1))
-        if part and part not in at and not any(map(_DATE.match, table.columns[place])):
-            found.setdefault(part, []).append(place)
-    if offsets := found.pop(
-        "offset", None
-    ):  # It is the start beside a duration, and the end beside an onset.
-        if "start" not in found and "start" not in at:
-            found["start"] = offsets
-        elif {"end", "duration"}.isdisjoint([*found, *at]):
-            found["end"] = offsets
-    parts = {*found, *at}
-    if "end" in parts or "start" not in parts:  # Without a start, a duration is that of the whole file.
-        found.pop("duration", None)
-    for part, places in found.items():
-        if len(places) > 1:
-            names = [table.names[place] for place in places]
-            raise DataError(
-                f"{table.source} has several columns that may be the {part}: {', '.join(map(repr, names))}. "
-                f'Say which one it is, as in --column "{part}={names[0]}".'
-            )
-    return {part: places[0] for part, places in found.items()}
-
-
-def read_spans(table: Table, at: Mapping[str, int]) -> list[Span]:
-    """Each row's start and end in seconds, from the columns `at` these places; None where there is none."""
-
-    def seconds(part: str) -> Sequence[float | None]:
-        if part not in at:
-            return [None] * len(table.row_numbers)
-        _, unit = TIME_NAMES.get(name_letters(table.names[at[part]]), (part, 1))
-        return read_seconds(table, part, table.columns[at[part]], unit)
-
-    spans = []
-    for start, end, duration in zip(seconds("start"), seconds("end"), seconds("duration"), strict=True):
-        if end is None and duration is not None:
-            end = round((start or 0) + duration, 9)
-        spans.append((start, end))
-    return spans

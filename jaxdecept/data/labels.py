@@ -23,10 +23,13 @@ _MOST_LISTED = 12
 
 # The letters of column names that say what "true" means. A bare "truth" does not: it may be the ground truth.
 LABEL_FOR_YES = dict.fromkeys(("deceptive", "isdeceptive", "deception", "lie", "islie", "lying"), 1)
+LABEL_FOR_YES |= dict.fromkeys(("isdeception", "islying", "lied"), 1)
 LABEL_FOR_YES |= dict.fromkeys(("truthful", "istruthful", "istrue", "istruth", "honest", "ishonest"), 0)
 # Under such a name, 1 may well mean truthful.
 _ABOUT_TRUTH = re.compile(
-    r"tru(th|e)|verac|verif|(?<!dis)honest|genuine|credib|authentic|sincer|legit|^(is)?real|^(is)?no[nt]?(lie|ly|dec)"
+    "tru(th|e|st)|verac|verif|(?<!dis)honest|genuine|credib|authentic|sincer|legit|innocen"
+    "|^(is)?(real|fact|accura|correct|valid|reliab|believ)|^(is)?no[nt]?(lie|ly|dec|fake)"
+    "|wahr|ehrlich|v[eé]rit|vrai|verdad|waarheid|pra[vw]d|правд|真|진실"
 )
 
 
@@ -41,14 +44,14 @@ def plain_label(cell: str) -> str:
 
 
 def parse_labels(
-    table: Table, column: int, deceptive: str | None, *, also: Mapping[str, int] | None = None
+    table: Table, column: int, deceptive: str | None, truthful: str | None, *, also: Mapping[str, int]
 ) -> np.ndarray:
-    """The labels of a column in one of several files, so that the `deceptive` value need not occur in it.
+    """The labels of a column in one of several files, so that the named values need not occur in it.
 
     `also` has the meanings of further values, in lower case.
     """
-    known = dict.fromkeys(_listed(deceptive, ()), 1) | dict(also or {})
-    return read_labels(table, column, deceptive, None, known)[0]
+    known = dict.fromkeys(_listed(deceptive, ()), 1) | dict.fromkeys(_listed(truthful, ()), 0) | dict(also)
+    return read_labels(table, column, deceptive, truthful, known)[0]
 
 
 def remembered_labels(table: Table, column: int, like: Reading | None) -> dict[str, int]:

@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from jaxdecept.data.audio import Clip
-from jaxdecept.data.columns import read_spans, speaker_column
+from jaxdecept.data.columns import speaker_column
 from jaxdecept.data.corpus import PARTS, Corpus, Features, speaker_key
 from jaxdecept.data.labels import MISSING, plain_label, read_labels, remembered_labels
-from jaxdecept.data.tables.numbers import read_seconds as read_seconds
+from jaxdecept.data.segment_times import read_spans
 from jaxdecept.data.tables.reading import Table, read_table, tidy
 from jaxdecept.data.understanding import Reading
 from jaxdecept.errors import DataError
@@ -21,6 +23,7 @@ _NEVER_BLANK = ("id", "audio", "label", "split", "fold")
 _CLEANERS: dict[str, Callable[[str], str]] = {"text": str}
 _CLEANERS |= dict.fromkeys(("id", "audio", "start", "end", "duration"), str.strip)
 _MAX_PATH = 4096
+_STRETCHES = 20
 
 
 def corpus_from_table(
@@ -61,7 +64,7 @@ def corpus_from_table(
         clips=_clips(table, at, cells, folder) if "audio" in cells and not features else None,
         features=features,
         labels=labels,
-        speakers=_speakers(table, cells, has_features=features is not None),
+        speakers=_speakers(table, at, cells, has_features=features is not None),
         splits=[PART_NAMES.get(part, part) for part in parts] or None,
         folds=cells.get("fold"),
         metadata={
@@ -105,13 +108,20 @@ def _filled_columns(table: Table, at: Mapping[str, int], *, is_label_named: bool
     return cells
 
 
-def _speakers(table: Table, cells: Mapping[str, list[str]], *, has_features: bool) -> list[str] | None:
+def _speakers(
+    table: Table, at: Mapping[str, int], cells: Mapping[str, list[str]], *, has_features: bool
+) -> list[str] | None:
     if "speaker" in cells:
         return cells["speaker"]
-    # Features leave a corpus no clips by which to keep a recording's rows together.
-    if has_features and 0 < len(set(cells.get("audio", ()))) < len(table.row_numbers):
+    # Features leave a corpus no clips by which to keep a recording's rows, or a stretch of time, together.
+    count = len(table.row_numbers)
+    recordings = set(cells.get("audio", ()))
+    if has_features and len(recordings) == 1 < count:
+        ranks = np.argsort(np.argsort([start or 0 for start, _ in read_spans(table, at)], stable=True))
+        return [f"stretch {1 + rank * min(_STRETCHES, count) // count}" for rank in ranks]
+    if has_features and 1 < len(recordings) < count:
         return cells["audio"]
-    return [""] * len(table.row_numbers) if table.hides_speakers else None
+    return [""] * count if table.hides_speakers else None
 
 
 def _clips(

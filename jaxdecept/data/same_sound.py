@@ -6,6 +6,7 @@ Lossless copies are recognised, and so is a channel saved by itself. Resampled a
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import xxhash
 
@@ -13,19 +14,19 @@ from jaxdecept.data.audio import Clip, scan_clips
 from jaxdecept.data.scanning import Scan
 
 
-def sound_signatures(clips: Sequence[Clip]) -> list[str]:
-    """A short text for each clip, for `same_sounds`: where it lies, and digests of the channels that it uses.
+class Sounds(NamedTuple):
+    """What identifies each of N clips."""
 
-    Each file is read once.
+    signatures: list[str]  # for `same_sounds`: where it lies, and digests of the channels that it uses
+    recordings: list[str]  # equal for all segments and channels of a recording and of its lossless copies
+
+
+def identify_sounds(clips: Sequence[Clip]) -> Sounds:
+    """Each file is read once.
 
     Raises:
         DataError: It names all the clips that cannot be read.
     """
-    return signatures_and_keys(clips)[0]
-
-
-def signatures_and_keys(clips: Sequence[Clip]) -> tuple[list[str], list[str]]:
-    """`sound_signatures` and `recording_keys` from one reading of the files."""
     signatures = []
     keys = []
     for clip, scan in zip(clips, scan_clips(clips), strict=True):
@@ -34,7 +35,7 @@ def signatures_and_keys(clips: Sequence[Clip]) -> tuple[list[str], list[str]]:
         sounds = audible if clip.channel is None else scan.sounds[clip.channel - 1]
         signatures.append(f"{first} {min(last, scan.length)} {sounds}")
         keys.append(xxhash.xxh3_64_hexdigest(audible.encode()))
-    return signatures, keys
+    return Sounds(signatures, keys)
 
 
 def same_sounds(known: Iterable[str], signatures: Iterable[str]) -> list[bool]:
@@ -59,15 +60,6 @@ def same_sounds(known: Iterable[str], signatures: Iterable[str]) -> list[bool]:
         any(overlaps(sound, first, last) for sound in sounds)
         for first, last, sounds in map(_parse, signatures)
     ]
-
-
-def recording_keys(clips: Sequence[Clip]) -> list[str]:
-    """A key for each clip, equal for all segments and channels of a recording and of its lossless copies.
-
-    Raises:
-        DataError: It names all the clips that cannot be read.
-    """
-    return signatures_and_keys(clips)[1]
 
 
 def _audible(scan: Scan) -> str:

@@ -10,6 +10,7 @@ from jaxdecept.data.audio import survey_clips, with_paths
 from jaxdecept.data.corpus import Corpus
 from jaxdecept.data.splitting import groups
 from jaxdecept.data.splitting.splits import CLASSES, natural_order, overlaps
+from jaxdecept.data.splitting.text_copies import LONG_WORDS
 from jaxdecept.data.understanding import Reading
 
 _NOTABLE_OVERRUN = 0.5  # seconds
@@ -118,7 +119,7 @@ def _text_problems(corpus: Corpus) -> Iterator[str]:
     texts = corpus.texts or ()
     yield from _mention(corpus, "Empty texts", [index for index, text in enumerate(texts) if not text])
     duplicates = _repeated(groups.text_keys(texts))
-    yield from _mention(corpus, f"Duplicate texts of {groups.BINDING_WORDS} words or more", duplicates)
+    yield from _mention(corpus, f"Duplicate texts of {LONG_WORDS} words or more", duplicates)
 
 
 def _label_problems(corpus: Corpus) -> Iterator[str]:

@@ -10,7 +10,7 @@ import soundfile
 
 from jaxdecept.data import Clip, clip_durations, compressed, read_clips
 from jaxdecept.data.audio import decoding_problems, survey_clips
-from jaxdecept.data.same_sound import sound_signatures
+from jaxdecept.data.same_sound import identify_sounds
 from jaxdecept.errors import DataError
 
 
@@ -205,7 +205,7 @@ def test_checks_decode_a_file_once_however_often_they_are_made(tmp_path, monkeyp
     monkeypatch.setenv("JAXDECEPT_CACHE", str(tmp_path / "cache"))
     path = saved(tmp_path, encoded("mp3", "libmp3lame", [0, 1]))
     clips = [Clip(path, 0, 1), Clip(path, 1, None, channel=1)]
-    for check in 2 * [survey_clips, decoding_problems, clip_durations, sound_signatures]:
+    for check in 2 * [survey_clips, decoding_problems, clip_durations, identify_sounds]:
         check(clips)
     assert opened == [path]
     saved(tmp_path, encoded("mp3", "libmp3lame", [0, 1, 2]))

@@ -153,6 +153,13 @@ def test_an_unknown_column_of_sets_that_tell_the_label_is_refused():
     assert all_splits(replace(corpus, speakers=sets))
 
 
+@pytest.mark.parametrize("rows_of_a_lie", [60, 6])
+def test_a_few_large_categories_that_tell_the_label_are_not_refused(rows_of_a_lie):
+    digits = np.repeat(np.arange(10), [60] * 5 + [rows_of_a_lie] * 5)
+    corpus = Corpus(labels=digits >= 5, metadata={"digit": digits})
+    assert set(digits[split_corpus(corpus, SplitSettings(), 0).train]) == set(range(10))
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_columns_that_tell_nothing_and_measures_are_not_refused(seed):
     random = np.random.default_rng(seed)

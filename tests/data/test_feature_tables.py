@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import jaxdecept
 from jaxdecept.cli import main
-from jaxdecept.data import Features, read_corpus
+from jaxdecept.data import Features, SplitSettings, read_corpus, split_corpus, write_table
 from jaxdecept.errors import DataError
 
 NAMES = [f"F0_sma[{n}]_max" for n in range(8)]
@@ -142,6 +142,15 @@ def test_the_features_speakers_and_recordings_are_kept_apart(tmp_path):
     for table, speakers in ("f,Subject\n1,7\n2,7\n3,7", "777"), ("f\n1\n2\n3", ["a.wav", "a.wav", "b.wav"]):
         (tmp_path / "f.csv").write_text(table)
         assert read_corpus(tmp_path / "rows.csv", features=tmp_path / "f.csv").speakers == tuple(speakers)
+
+
+def test_the_features_of_one_recording_are_split_into_stretches_of_time(tmp_path):
+    starts = np.random.default_rng(0).permutation(200)
+    rows = {"audio": ["a.wav"] * 200, "start": starts, "end": starts + 1, "label": starts % 2}
+    write_table(tmp_path / "rows.csv", rows)
+    write_table(tmp_path / "f.csv", {"f": starts})
+    split = split_corpus(read_corpus(tmp_path / "rows.csv", features=tmp_path / "f.csv"), SplitSettings(), 0)
+    assert set(starts[split.test] // 10).isdisjoint(starts[split.train] // 10)
 
 
 def test_a_table_is_read_past_its_head(tmp_path, monkeypatch):

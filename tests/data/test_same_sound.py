@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxdecept.data import Clip
-from jaxdecept.data.same_sound import recording_keys, same_sounds, sound_signatures
+from jaxdecept.data.same_sound import identify_sounds, same_sounds
 from jaxdecept.errors import DataError
 
 ANN, BOB = np.random.default_rng(0).integers(-32768, 32768, (2, 32000), np.int16)
@@ -20,7 +20,8 @@ def write(path, *channels, rate=16000, subtype=None):
 
 
 def recognised(known, clips):
-    return same_sounds(json.loads(json.dumps(sound_signatures(known))), sound_signatures(clips))
+    stored = json.dumps(identify_sounds(known).signatures)
+    return same_sounds(json.loads(stored), identify_sounds(clips).signatures)
 
 
 @pytest.mark.parametrize("rate", [16000, 44100])
@@ -37,7 +38,7 @@ def test_lossless_copies_are_one_recording(tmp_path, rate):
     ]
     other = Clip(write(tmp_path / "g.wav", BOB, rate=rate))
     assert recognised([Clip(original)], [other, *copies]) == [False] + [True] * len(copies)
-    first, *keys, last = recording_keys([Clip(original), *copies, other])
+    first, *keys, last = identify_sounds([Clip(original), *copies, other]).recordings
     assert set(keys) == {first} != {last}
 
 
@@ -46,7 +47,7 @@ def test_channels_are_told_apart(tmp_path):
     ann = write(tmp_path / "ann.wav", ANN)
     assert recognised([Clip(call, channel=1)], [Clip(call), Clip(ann), Clip(call, channel=2)]) == [1, 1, 0]
     assert recognised([Clip(call)], [Clip(ann), Clip(call, channel=2)]) == [1, 1]
-    assert len(set(recording_keys([Clip(call, channel=1), Clip(call, channel=2)]))) == 1
+    assert len(set(identify_sounds([Clip(call, channel=1), Clip(call, channel=2)]).recordings)) == 1
 
 
 def test_a_silent_channel_joins_no_recordings(tmp_path):
@@ -56,7 +57,7 @@ def test_a_silent_channel_joins_no_recordings(tmp_path):
 
 def test_bad_clips_are_named(tmp_path):
     with pytest.raises(DataError, match=r"(?s)gone\.wav.*no channel 2"):
-        sound_signatures([Clip(tmp_path / "gone.wav"), Clip(write(tmp_path / "a.wav", ANN), channel=2)])
+        identify_sounds([Clip(tmp_path / "gone.wav"), Clip(write(tmp_path / "a.wav", ANN), channel=2)])
 
 
 @pytest.fixture(scope="module")

@@ -72,7 +72,7 @@ def test_padding_is_not_taken_for_the_noise(tmp_path):
 
 def test_a_named_key_must_occur_beside_one_other_and_labels_are_no_transcript(interview, tmp_path):
     audio, keys, out = tmp_path / "ann.wav", tmp_path / "keys.csv", tmp_path / "units.csv"
-    for presses, message in ("1,J\n2,K\n3,space", "row 4"), ("1,J\n2,", "row 3"), ("1,K", "No key"):
+    for presses, message in ("1,J\n2,K\n3,space\n4,K", "row 4"), ("1,J\n2,", "row 3"), ("1,K", "No key"):
         keys.write_text(f"time,key\n{presses}")
         with pytest.raises(DataError, match=message):
             jaxdecept.segment(audio, out, keypresses=keys, deceptive="j")
@@ -83,6 +83,20 @@ def test_a_named_key_must_occur_beside_one_other_and_labels_are_no_transcript(in
     assert jaxdecept.segment(audio, out, textgrid=grid, keypresses=keys, deceptive="j")["early_presses"] == 1
     corpus = jaxdecept.read_corpus(out)
     assert (corpus.labels.tolist(), corpus.texts) == ([1, 0], None)
+
+
+def test_keys_are_listed_for_each_class_and_read_in_a_named_encoding(interview, tmp_path):
+    keys = tmp_path / "keys.csv"
+    keys.write_bytes("time,key\n1.5,ложь\n3.5,правда\n5.5,верно".encode("cp1251"))
+    write_textgrid(
+        grid := tmp_path / "w.TextGrid", "w", [Interval(at, at + 1, "дома") for at in (1, 3, 5)], 7
+    )
+    grid.write_bytes(grid.read_text("utf-8").encode("cp1251"))
+    files = "--textgrid", grid, "--keypresses", keys, "--out", tmp_path / "units.csv"
+    options = "--deceptive", "ложь", "--truthful", "правда,верно", "--encoding", "cp1251"
+    assert call("segment", tmp_path / "ann.wav", *files, *options) == 0
+    corpus = jaxdecept.read_corpus(tmp_path / "units.csv")
+    assert (corpus.labels.tolist(), corpus.texts) == ([1, 0, 0], ("дома",) * 3)
 
 
 def tiers(tmp_path, **texts):
@@ -159,21 +173,8 @@ def test_the_papers_rule_for_key_presses():
 
 def test_two_commands_make_a_hybrid_which_then_scores_each_unit(interview, tmp_path, capsys):
     audio, grid, units = tmp_path / "ann.wav", tmp_path / "ann.TextGrid", tmp_path / "units.csv"
-    assert (
-        call(
-            "segment",
-            audio,
-            "--textgrid",
-            grid,
-            "--tier",
-            "words",
-            "--keypresses",
-            tmp_path / "ann.csv",
-            "--out",
-            units,
-        )
-        == 0
-    )
+    marks = "--textgrid", grid, "--tier", "words", "--keypresses", tmp_path / "ann.csv"
+    assert call("segment", audio, *marks, "--out", units) == 0
     assert "Dropped 1 with no key press and 1 whose presses disagree" in capsys.readouterr().out
     assert call("train", "hybrid", "--data", units, "--out", tmp_path / "run", "--set", "train.epochs=2") == 0
     assert (tmp_path / "run/report.html").exists()

@@ -79,6 +79,10 @@ def test_half_an_emoji_is_replaced():
         {"offset": [1, 80], "duration": [1, 1.5]},
         {"onset": [1, 80], "offset": [2, 81.5], "duration": [1, 1.5]},
         {"begin_ms": [1000, 80000], "end_ms": [2000, 81500]},
+        {"utt_start": [1, 80], "utt_end": [2, 81.5]},
+        {"from": [1, 80], "to": [2, 81.5]},
+        {"clipStartMs": [1000, 80000], "clipEndMs": [2000, 81500]},
+        {"Begin Time - ss.msec": [1, 80], "End Time - ss.msec": [2, 81.5]},
         {"start": ["0:01", "00:01:20,000"], "end": ["2s", "1:21.5"]},
         {"start": ["0 days 00:00:01", "0 days 00:01:20"], "end": ["0:00:02", "0 days 00:01:21.500000"]},
     ],
@@ -87,6 +91,40 @@ def test_half_an_emoji_is_replaced():
 def test_times_under_other_names_and_in_other_forms(read, audio, times):
     corpus = read({audio: ["a.wav", "a.wav"]} | times)
     assert [(clip.start, clip.end) for clip in corpus.clips] == [(1, 2), (80, 81.5)]
+
+
+@pytest.mark.parametrize(
+    ("files", "times", "mend"),
+    [
+        ("aa", {"debut": [1, 80], "fin": [2, 81.5]}, {"start": "debut", "end": "fin"}),
+        ("aa", {"start": [1, 80], "length": [1, 1.5]}, {"start": "start", "duration": "length"}),
+        ("ab", {"clip_start": [1, 80], "clip_end": [2, 81.5]}, {"start": "clip_start", "end": "clip_end"}),
+        (
+            "aa",
+            {"start_frame": [1, 80], "end_frame": [2, 81.5]},
+            {"start": "start_frame", "end": "end_frame"},
+        ),
+    ],
+)
+def test_what_may_be_times_is_asked_about(read, files, times, mend):
+    table = {"audio": [f"{name}.wav" for name in files]} | times
+    with pytest.raises(DataError, match=" ".join(f'--column "{ours}={mend[ours]}"' for ours in mend)):
+        read(table)
+    assert [(clip.start, clip.end) for clip in read(table, columns=mend).clips] == [(1, 2), (80, 81.5)]
+    assert [clip.end for clip in read(table, columns={"end": ""}).clips] == [None, None]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"audio": ["a.wav", "b.wav"], "age": [20, 30], "height": [170, 180]},
+        {"audio": ["a.wav", "a.wav"], "audio_channel": [1, 2], "age": [20, 30], "height": [170, 180]},
+        {"audio": ["a.wav", "b.wav"], "start_char": [0, 5], "end_char": [4, 9]},
+        {"audio": ["a.wav", "a.wav"], "rater": [1, 2], "rating": [5, 1]},
+    ],
+)
+def test_other_numbers_are_no_times(read, table):
+    assert {(clip.start, clip.end) for clip in read(table).clips} == {(None, None)}
 
 
 def test_what_is_no_segment_or_no_recording_stays_metadata(read):
@@ -129,7 +167,9 @@ def test_named_labels(read, labels, options, expected):
     assert read({"label": labels.split()}, **options).labels.tolist() == expected
 
 
-@pytest.mark.parametrize("name", ["truth", "Veracity", "is_genuine", "not_lie"])
+@pytest.mark.parametrize(
+    "name", ["truth", "Veracity", "is_genuine", "not_lie", "factual", "innocent", "Wahrheit"]
+)
 def test_one_is_not_deceptive_under_a_name_about_truth(read, name):
     with pytest.raises(DataError, match="--deceptive"):
         read({name: "10"}, columns={"label": name})

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxdecept.data.labels import parse_labels
-from jaxdecept.data.manifest import read_seconds
+from jaxdecept.data.tables.numbers import read_seconds
 from jaxdecept.data.tables.reading import name_key, read_table, tidy
 from jaxdecept.errors import DataError
 
@@ -15,9 +15,11 @@ KEYS = {"f": 1, "false": 1, "l": 1, "true": 0}  # the key says whether the state
 _SECONDS_PAST_THE_END = 60
 
 
-def read_key_presses(path: Path, seconds: float, deceptive: str | None) -> tuple[np.ndarray, np.ndarray]:
+def read_key_presses(
+    path: Path, seconds: float, deceptive: str | None, truthful: str | None, encoding: str | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The times and labels of the presses during a recording that lasts so many `seconds`."""
-    table = read_table(path, ("time", "key"))
+    table = read_table(path, ("time", "key"), encoding)
     names = list(map(name_key, table.names))
     if names.count("time") != 1 or names.count("key") != 1:
         raise DataError(
@@ -29,15 +31,8 @@ def read_key_presses(path: Path, seconds: float, deceptive: str | None) -> tuple
         if time is None or not -_SECONDS_PAST_THE_END <= time <= seconds + _SECONDS_PAST_THE_END:
             found = "is empty" if time is None else f"{time:g} lies outside the recording of {seconds:g} s"
             table.refuse(index, f"the time {found}. Give seconds from the recording's start.")
-    keys = [tidy(key).casefold() for key in table.column("key")]
-    others = [key for key in dict.fromkeys(keys) if key != (deceptive or "").casefold()]
-    if deceptive and (stray := [key for key in others if not key] + others[1:]):
-        table.refuse(
-            keys.index(stray[0]),
-            f"beside '{deceptive}' there must be one key for the truth, and the file has "
-            f"{', '.join(map(repr, others[:5]))}. Correct or remove the rows of the wrong ones.",
-        )
-    return np.array(times, float), parse_labels(table, names.index("key"), deceptive, also=KEYS).astype(int)
+    labels = parse_labels(table, names.index("key"), deceptive, truthful, also=KEYS)
+    return np.array(times, float), labels.astype(int)
 
 
 def label_units(starts: np.ndarray, times: np.ndarray, labels: np.ndarray) -> np.ndarray:

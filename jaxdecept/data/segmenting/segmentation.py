@@ -34,7 +34,8 @@ def segment(
     """Write the manifest `out`, with TextGrids and a table of statistics beside it, and give the counts.
 
     For a folder of recordings, `textgrid` and `keypresses` are folders of files with the recordings' names.
-    `settings` are those of `UnitSettings`: tier, words, channel, pause, silence_db and deceptive.
+    `settings` are those of `UnitSettings`: tier, words, channel, pause, silence_db, deceptive, truthful
+    and encoding.
     """
     audio = local_path(audio)
     out = local_path(out)
@@ -59,11 +60,12 @@ def segment(
             f"{interviews[labelled.index(False)].textgrid} has no labels in the tier in which other "
             "TextGrids have them. Add its labels, or move its recording out of the folder."
         )
-    if any(labelled) and chosen.deceptive and not any(each.has_deceptive_mark for each in found):
-        raise DataError(
-            f"No key or label in {keypresses or textgrid} is '{chosen.deceptive}'. "
-            "Give --deceptive the one for a lie."
-        )
+    for label, named in enumerate((chosen.truthful, chosen.deceptive)):
+        if any(labelled) and named and not any(each.has_mark(label) for each in found):
+            raise DataError(
+                f"No key or label in {keypresses or textgrid} is '{named}'. "
+                f"Give --{CLASSES[label]} the one that means {CLASSES[label]}."
+            )
     # One recording is one speaker, which no split could keep apart.
     speakers = [speaker or (each.name.split("/")[0] if len(interviews) > 1 else None) for each in interviews]
     corpus = _as_corpus([each.name for each in interviews], found, speakers, chosen.channel, str(audio))

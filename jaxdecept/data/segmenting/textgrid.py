@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeVar
 
 from jaxdecept import files
-from jaxdecept.data.tables.reading import read_text
+from jaxdecept.data.tables.text_files import open_text
 from jaxdecept.errors import DataError
 
 # Both formats are one run of quoted texts and free-standing numbers. All else is there for human readers.
@@ -28,9 +28,10 @@ class Tier(NamedTuple):
     intervals: list[Interval] | None  # None for a tier of points
 
 
-def read_textgrid(path: Path) -> list[Tier]:
+def read_textgrid(path: Path, encoding: str | None = None) -> list[Tier]:
     """The tiers of a TextGrid. Raises DataError, with the line, for anything else."""
-    reader = _Reader(read_text(path, mend="In Praat, choose Save as text file."), path)
+    mend = "In Praat, choose Save as text file. If it is one, name its encoding with --encoding NAME."
+    reader = _Reader(open_text(path, encoding, mend=mend).text, path)
     if not reader.take(str).startswith("ooTextFile") or reader.take(str) != "TextGrid":
         reader.refuse("this is not a TextGrid")
     reader.skip_times()

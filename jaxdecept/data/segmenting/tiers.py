@@ -68,7 +68,7 @@ def holds_labels(intervals: Sequence[Interval]) -> bool:
     return sum(map(is_label, intervals)) > len(intervals) / 2
 
 
-def read_tier_labels(path: Path, tier: Tier, deceptive: str | None) -> np.ndarray:
+def read_tier_labels(path: Path, tier: Tier, deceptive: str | None, truthful: str | None) -> np.ndarray:
     """The label of each interval, which is read as in a manifest's column of the tier's name.
 
     Raises:
@@ -77,11 +77,11 @@ def read_tier_labels(path: Path, tier: Tier, deceptive: str | None) -> np.ndarra
     texts = [interval.text for interval in tier.intervals or ()]
     table = Table(str(path), [tier.name], [texts], range(1, len(texts) + 1))
     try:
-        return parse_labels(table, 0, deceptive, also={"l": 1}).astype(int)
+        return parse_labels(table, 0, deceptive, truthful, also={"l": 1}).astype(int)
     except DataError as error:
         counts = ", ".join(f"'{text[:30]}' ({count})" for text, count in Counter(texts).most_common(12))
         raise DataError(
             f"{path}: it is not clear which labels of the tier '{tier.name}' mean deceptive and which "
-            f"truthful. They are {counts}. Correct them, or name the deceptive one of two with --deceptive. "
+            f"truthful. They are {counts}. Correct them, or list them in --deceptive and --truthful. "
             "If they are words, name this tier with --words too."
         ) from error

@@ -13,6 +13,7 @@ from jaxdecept.data.segmenting import key_presses
 from jaxdecept.data.segmenting.pauses import find_sounds, join_close
 from jaxdecept.data.segmenting.textgrid import Interval, Tier, choose_tier, read_textgrid
 from jaxdecept.data.segmenting.tiers import WORDLESS, holds_labels, is_label, read_tier_labels, without_pauses
+from jaxdecept.data.tables.text_files import check_encoding
 from jaxdecept.errors import ConfigError, DataError
 
 
@@ -26,12 +27,16 @@ class UnitSettings:
     pause: float = 0.05  # seconds
     silence_db: float = 30.0
     deceptive: str | None = None
+    truthful: str | None = None
+    encoding: str | None = None  # of TextGrids and key presses that are not in Unicode
 
     def __post_init__(self) -> None:
         if not (0.01 <= self.pause <= 10 and 0 < self.silence_db < 200):
             raise ConfigError(
                 "Give --pause in seconds from 0.01 to 10, and --silence-db as decibels above 0."
             )
+        if self.encoding:
+            check_encoding(self.encoding)
 
 
 @dataclass(frozen=True)
@@ -50,11 +55,10 @@ class Units:
         """How many came before the first unit."""
         return int(np.sum(self.presses[0] < self.spans[:, 0].min(initial=np.inf))) if self.presses else 0
 
-    @property
-    def has_deceptive_mark(self) -> bool:
-        """Whether any press, or else any label of the tier, means a lie."""
+    def has_mark(self, label: int) -> bool:
+        """Whether any press, or else any label of the tier, means this label."""
         marks = self.presses[1] if self.presses else self.labels
-        return marks is not None and bool(marks.any())
+        return marks is not None and label in marks
 
     def clip(self, index: int, channel: int | None) -> Clip:
         start, end = self.spans[index].tolist()
@@ -82,7 +86,11 @@ def find_units(
 ) -> Units:
     """Labels come from `presses` or else, if they are wanted, from a tier that holds labels."""
     seconds = float(clip_durations([Clip(audio, channel=settings.channel)])[0])
-    pressed = key_presses.read_key_presses(presses, seconds, settings.deceptive) if presses else None
+    pressed = None
+    if presses:
+        pressed = key_presses.read_key_presses(
+            presses, seconds, settings.deceptive, settings.truthful, settings.encoding
+        )
     marks = _read_marks(textgrid, settings, seconds, has_presses=presses is not None)
     words = marks.words
     labels = None
@@ -90,7 +98,7 @@ def find_units(
         intervals = marks.labels.intervals or []
         spans, firsts = _labelled_spans(intervals, settings.pause)
         if labelled and not pressed:
-            labels = read_tier_labels(textgrid, marks.labels, settings.deceptive)[firsts]
+            labels = read_tier_labels(textgrid, marks.labels, settings.deceptive, settings.truthful)[firsts]
         if words:
             words = _mostly_within(spans, words)
     elif marks.speech is not None:
@@ -117,7 +125,7 @@ def _read_marks(path: Path | None, settings: UnitSettings, seconds: float, *, ha
         if settings.tier or settings.words:
             raise ConfigError("--tier and --words name tiers of a TextGrid. Add --textgrid.")
         return _Marks()
-    tiers = read_textgrid(path)
+    tiers = read_textgrid(path, settings.encoding)
 
     def spoken(name: str | None) -> Tier:
         tier = choose_tier(tiers, name, path)
@@ -137,7 +145,7 @@ def _read_marks(path: Path | None, settings: UnitSettings, seconds: float, *, ha
         return _Marks(words=words)
     tier = spoken(settings.tier)
     marked = _transcribed(tier)
-    names_a_label = settings.deceptive is not None and not has_presses
+    names_a_label = bool(settings.deceptive or settings.truthful) and not has_presses
     if marked and tier != transcript and (names_a_label or holds_labels(marked)):
         return _Marks(labels=Tier(tier.name, marked), words=words)
     return _Marks(speech=tier.intervals, words=words if transcript else marked)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from jaxdecept.data.same_sound import same_sounds
 from jaxdecept.data.splitting import text_copies
 
 
@@ -15,7 +16,7 @@ class Signatures:
     """What identifies the content of N rows, without holding it. An unknown entry is zero, or ""."""
 
     texts: np.ndarray  # [N, 66], from `sketch_texts`
-    sounds: Sequence[str]  # from `sound_signatures`
+    sounds: Sequence[str]  # from `identify_sounds`
     recordings: Sequence[str]  # equal for the segments of one recording
 
     def __add__(self, other: "Signatures") -> "Signatures":
@@ -48,8 +49,6 @@ class Signatures:
         """[N] whether a row outside the mask `known` shares its text or any of its sound with one inside."""
         is_copy = np.isin(self.families, self.families[known]) & (self.families >= 0)
         if any(self.sounds):
-            from jaxdecept.data.same_sound import same_sounds
-
             sounds = np.array(self.sounds, object)
             asked = ~known & (sounds != "")
             is_copy[asked] |= np.array(same_sounds(sounds[known & (sounds != "")], sounds[asked]), bool)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from jaxdecept.data.same_sound import identify_sounds
 from jaxdecept.data.splitting import dealing, text_copies
 from jaxdecept.data.splitting.copies import Signatures
 from jaxdecept.errors import DataError
@@ -16,13 +17,13 @@ from jaxdecept.errors import DataError
 if TYPE_CHECKING:
     from jaxdecept.data.corpus import Corpus
 
-BINDING_WORDS = text_copies.LONG_WORDS
-
 # The shares of the rows that speakers may hold once a recording, or a copy, has joined them.
 _LARGEST_BY_RECORDING = 0.5
 _LARGEST_BY_COPY = 0.2
 _IDENTIFYING_FEATURES = 20  # rows of fewer features may be equal by chance
 _MANY_SETS = 8
+_MANY_LARGE_SETS = 16  # fewer large sets are categories, such as topics or the ten digits
+_LARGE_SET = 25  # rows
 _SURELY = 4  # standard deviations above chance
 _NOTABLY = 0.1  # the share of the labels' variance that a column explains
 
@@ -84,11 +85,8 @@ class Ties:
         if corpus.clips:
             recordings = [str(clip.path) for clip in corpus.clips]
         if corpus.clips and self._listen:
-            from jaxdecept.data.same_sound import recording_keys, sound_signatures
-
             with suppress(DataError):  # whoever needs the samples names the bad files, with their rows
-                sounds = sound_signatures(corpus.clips)
-                recordings = recording_keys(corpus.clips)
+                sounds, recordings = identify_sounds(corpus.clips)
         return Signatures(text_copies.sketch_texts(corpus.texts or [""] * len(corpus)), sounds, recordings)
 
     def copies_of(self, held_out: np.ndarray) -> np.ndarray:
@@ -197,7 +195,9 @@ def _grouping(cells: Sequence[str], labels: np.ndarray, group: np.ndarray) -> fl
     values = [cells[row].casefold() for row in rows]
     if len(set(values)) < _MANY_SETS or any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", x) for x in set(values)):
         return 0  # a few categories, or a measure
-    sets = np.unique(np.array(values, object), return_inverse=True)[1]
+    _, sets, all_sizes = np.unique(np.array(values, object), return_inverse=True, return_counts=True)
+    if len(all_sizes) < _MANY_LARGE_SETS and np.median(all_sizes[sets]) >= _LARGE_SET:
+        return 0
     counts = dealing.class_counts(sets, labels[rows])
     counts = counts[counts.sum(1) > 1]
     sizes = counts.sum(1)

@@ -179,11 +179,10 @@ def _likeness(sketches: np.ndarray, limits: np.ndarray, one: np.ndarray, other: 
 
 
 def _connected(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """For each of `count` nodes, the lowest node that the edges connect it to."""
-    lowest = np.arange(count)
-    while (lowest[one] != lowest[other]).any():
-        ends = lowest[one], lowest[other]
-        np.minimum.at(lowest, np.maximum(*ends), np.minimum(*ends))
-        while (lowest[lowest] != lowest).any():
-            lowest = lowest[lowest]
-    return lowest
+    """A number for each of `count` nodes, shared by those that the edges connect."""
+    if not len(one):
+        return np.arange(count)
+    from scipy import sparse  # slow to import
+
+    edges = sparse.coo_array((np.ones(len(one), bool), (one, other)), shape=(count, count))
+    return sparse.csgraph.connected_components(edges, directed=False)[1]

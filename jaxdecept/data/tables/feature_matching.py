@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from jaxdecept.data.audio import AUDIO_SUFFIXES
-from jaxdecept.data.columns import Span, is_audio_file, read_spans, time_columns
+from jaxdecept.data.columns import is_audio_file
 from jaxdecept.data.labels import plain_label
+from jaxdecept.data.segment_times import Span, read_spans, time_columns
 from jaxdecept.data.tables.reading import Table, name_key, name_letters
 from jaxdecept.errors import DataError
 

@@ -6,21 +6,22 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from jaxdecept.data.columns import COLUMNS, TIME_NAMES, is_speaker_name, speaker_column
+from jaxdecept.data.columns import COLUMNS, is_speaker_name, speaker_column
 from jaxdecept.data.corpus import Features
 from jaxdecept.data.labels import LABEL_FOR_YES
+from jaxdecept.data.segment_times import TIME_NAMES
 from jaxdecept.data.tables import formats, text_files
 from jaxdecept.data.tables import reading as tables
 from jaxdecept.data.tables.feature_files import ARRAYS, read_feature_file
 from jaxdecept.data.tables.feature_matching import KEYS, is_index, key_column, matching_rows
-from jaxdecept.data.tables.reading import Table, name_key, name_letters
+from jaxdecept.data.tables.reading import Table, name_key, name_letters, name_words
 
 log = logging.getLogger(__name__)
 
 _HEADER_NAMES = (*COLUMNS, *KEYS, "class", "target", "frameIndex", "frameTime")
 _NO_FEATURES = set(map(name_letters, (*_HEADER_NAMES, *LABEL_FOR_YES, *TIME_NAMES, "y")))
 _NO_FEATURES -= {"duration", "onset", "offset"}  # These may be measurements.
-_ABOUT_THE_ROW = re.compile(r"(^|[_.])(id|labels?|speaker|subject|participant|truth|veracity)($|[_.])")
+_ABOUT_THE_ROW = {"id", "label", "labels", "speaker", "subject", "participant", "truth", "veracity"}
 _OPENSMILE = re.compile(
     r"_sma|PerSec$|SegmentLength|^equivalentSoundLevel|_numOnsets$|_turn_duration$|^Turn_duration$"
 )
@@ -96,8 +97,7 @@ def _read(
             return False
         if by_name:
             return bool(_OPENSMILE.search(name.replace("_SMA", "_sma")))
-        words = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
-        if is_speaker_name(name) or _ABOUT_THE_ROW.search(words):
+        if is_speaker_name(name) or _ABOUT_THE_ROW.intersection(name_words(name)):
             log.info("The column '%s' of %s says who or what a row is, so it is no feature.", name, path)
             return False
         return True

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 
 from jaxdecept.data.tables import dialects, formats
 from jaxdecept.data.tables.formats import as_cell
-from jaxdecept.data.tables.text_files import NAME_THE_ENCODING, TextFile, check_size, format_suffix, open_text
+from jaxdecept.data.tables.text_files import TextFile, check_size, format_suffix, open_text
 from jaxdecept.data.tables.writing import unguard
 from jaxdecept.errors import DataError
 
@@ -117,11 +117,6 @@ def open_rows(path: Path, expected: Collection[str], encoding: str | None = None
     return Rows(str(path), names, _body(data, names, len(names), str(path)), True, file.encoding, text_names)
 
 
-def read_text(path: Path, *, mend: str = NAME_THE_ENCODING) -> str:
-    """A file's text, with every line end as a line feed."""
-    return open_text(path, mend=mend).text
-
-
 def tidy(cell: str) -> str:
     """A name, label or number in plain characters, with single spaces."""
     return " ".join(unicodedata.normalize("NFKC", cell).split())
@@ -135,6 +130,11 @@ def name_key(name: str) -> str:
 def name_letters(name: str) -> str:
     """A name's letters and digits alone, so that `SpeakerID` and `speaker.id` are alike."""
     return re.sub(r"[\W_]+", "", name_key(name))
+
+
+def name_words(name: str) -> list[str]:
+    """The words of a name such as `utt_start`, `Begin Time (s)` or `SpeakerID`, in lower case."""
+    return re.findall(r"[^\W_]+", name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)))
 
 
 def _whole(rows: Rows) -> Table:

@@ -1,7 +1,6 @@
 """Word vectors in the text format of GloVe, word2vec and fastText, streamed from a file or an archive."""
 
 import codecs
-import gzip
 import io
 import itertools
 import re
@@ -17,6 +16,7 @@ from typing import IO
 import numpy as np
 
 from jaxdecept import files
+from jaxdecept.data.tables import text_files
 from jaxdecept.errors import DataError
 
 TWITTER_URL = "https://huggingface.co/stanfordnlp/glove/resolve/main/glove.twitter.27B.zip"
@@ -36,8 +36,8 @@ Lines = Iterator[tuple[int, str]]
 def read_glove(source: str | Path, words: Sequence[str], *, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     """Vectors [len(words), dimensions], zero for words that the file lacks, and a mask of those found.
 
-    `source` is a text file in UTF-8 or UTF-16, which may be gzipped, a zip of such files, or "twitter", a
-    large download made once. Raises DataError for another format, another size of vector, or a damaged line.
+    `source` is a text file in UTF-8 or UTF-16, which may be compressed, a zip of such files, or "twitter",
+    a large download made once. Raises DataError for another format or size of vector, or a damaged line.
     """
     if source == "twitter":
         if dimensions not in _TWITTER_DIMENSIONS:
@@ -113,9 +113,8 @@ def _open(path: Path, dimensions: int) -> Iterator[Lines]:
 
 def _candidates(path: Path) -> Generator[IO[bytes], None, None]:
     if path.suffix.lower() != ".zip":
-        opener = gzip.open if path.suffix.lower() == ".gz" else open
-        with opener(path, "rb") as file:
-            yield file  # type: ignore[misc]
+        with text_files.opened(path) as file:
+            yield file
         return
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
