@@ -1,5 +1,4 @@
 from .adjustable import RATES as RATES
-from .adjustable import SIZES as SIZES
 from .dropout import Dropout as Dropout
 from .lstm import LSTM as LSTM
 from .lstm import BiLSTM as BiLSTM

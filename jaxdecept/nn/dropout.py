@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxdecept.nn.adjustable import RATES, adjustable
+from jaxdecept.nn.adjustable import adjusted_rate
 
 
 def _scramble(bits: jax.Array, salt: jax.Array) -> jax.Array:
@@ -47,7 +47,7 @@ class Dropout(nn.Module):
     rate: float | jax.Array
 
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
-        rate = adjustable(self, RATES, "rate", self.rate)
+        rate = adjusted_rate(self, self.rate)
         if train and is_on(rate):
             return dropout(self.make_rng("dropout"), x, rate)
         return x

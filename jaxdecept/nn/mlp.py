@@ -10,7 +10,6 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from jaxdecept.errors import ConfigError
-from jaxdecept.nn.adjustable import SIZES, adjustable
 from jaxdecept.nn.dropout import Dropout
 from jaxdecept.nn.normalization import MaskedBatchNorm
 from jaxdecept.settings import PositiveCount, Rate
@@ -35,12 +34,7 @@ class MLPSettings:
 
 
 class MLP(nn.Module):
-    """x [B, F] to [B, width]. Each layer is dense, activation, batch norm, dropout.
-
-    Where the variables hold a `width` for it in the "sizes" collection, only that many units of each layer
-    are in use. It then equals the narrower MLP with the weights' leading slices. The other units give zero,
-    and their weights get zero gradients.
-    """
+    """x [B, F] to [B, width]. Each layer is dense, activation, batch norm, dropout."""
 
     settings: MLPSettings = MLPSettings()
     dtype: DTypeLike = jnp.float32
@@ -62,7 +56,6 @@ class MLP(nn.Module):
             if isinstance(settings.dropout, tuple | list)
             else [settings.dropout] * len(normed)
         )
-        used = adjustable(self, SIZES, "width", settings.width)
         uniform = nn.initializers.lecun_uniform()
         for layer in range(settings.layers):
             x = nn.Dense(settings.width, dtype=self.dtype, kernel_init=uniform, name=f"dense_{layer}")(x)
@@ -70,6 +63,4 @@ class MLP(nn.Module):
             if normed[layer]:
                 x = MaskedBatchNorm(name=f"norm_{layer}")(x, real, train=train, axis_name=axis_name)
             x = Dropout(rates[layer], name=f"dropout_{layer}")(x, train=train)
-            if self.has_variable(SIZES, "width"):
-                x = jnp.where(jnp.arange(settings.width) < used, x, 0)
         return x

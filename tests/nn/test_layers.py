@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdecept.nn import MLP, RATES, SIZES, AttentionPool, MaskedBatchNorm, MLPSettings, mean_pool
+from jaxdecept.nn import MLP, RATES, AttentionPool, MaskedBatchNorm, MLPSettings, mean_pool
 from jaxdecept.nn.dropout import dropout
 
 
@@ -47,36 +47,16 @@ def test_pools_read_each_sequence_alone():
     assert not attended[1].any()
 
 
-def test_rates_and_sizes_are_variables_only_where_they_are_asked_for():
-    mlp, x = MLP(MLPSettings(width=4, batch_norm=False, dropout=(0.25, 0.0))), np.ones((2, 3), np.float32)
-    assert set(jax.eval_shape(mlp.init, jax.random.key(0), x)) == {"params"}
-    asked = jax.jit(lambda: mlp.init(jax.random.key(0), x, mutable=["params", RATES, SIZES]))()
-    assert asked[RATES] == {"dropout_0": {"rate": 0.25}, "dropout_1": {"rate": 0.0}}
-    assert asked[SIZES] == {"width": 4}
-
-
-def test_a_padded_mlp_with_traced_rates_equals_the_narrow_one():
+def test_traced_rates_in_the_variables_replace_the_settings():
     random = np.random.default_rng(0)
     x = random.normal(size=(6, 3)).astype(np.float32)
-    narrow = MLP(MLPSettings(width=5, activation="sigmoid", dropout=0.25))
-    wide = MLP(MLPSettings(width=8, activation="sigmoid", dropout=0.0))
-    shapes, wide_shapes = (jax.eval_shape(mlp.init, jax.random.key(0), x) for mlp in (narrow, wide))
-    padded = jax.tree.map(lambda leaf: random.uniform(0.1, 1, leaf.shape).astype(np.float32), wide_shapes)
-    sliced = jax.tree.map(lambda whole, leaf: whole[tuple(map(slice, leaf.shape))], padded, shapes)
-    padded |= {SIZES: {"width": 5}, RATES: {f"dropout_{layer}": {"rate": 0.25} for layer in (0, 1)}}
+    mlp, other = (MLP(MLPSettings(width=5, batch_norm=False, dropout=rate)) for rate in [(0.25, 0.5), 0.0])
+    shapes = jax.eval_shape(mlp.init, jax.random.key(0), x)
+    assert set(shapes) == {"params"}
+    variables = jax.tree.map(lambda leaf: random.uniform(0.1, 1, leaf.shape).astype(np.float32), shapes)
+    rates = {RATES: {"dropout_0": {"rate": 0.25}, "dropout_1": {"rate": 0.5}}}
 
-    def gradient_and_output(mlp, variables):
-        def loss(params, others):
-            y, _ = mlp.apply(
-                others | {"params": params}, x, train=True, rngs=jax.random.key(1), mutable=["batch_stats"]
-            )
-            return jnp.sin(y).sum(), y
+    def output(mlp, variables):
+        return jax.jit(lambda v: mlp.apply(v, x, train=True, rngs=jax.random.key(1)))(variables)
 
-        return jax.jit(jax.grad(loss, has_aux=True))(variables["params"], variables)
-
-    def equal_but_for_zeros(found, expected):
-        padding = [(0, whole - part) for whole, part in zip(found.shape, expected.shape, strict=True)]
-        np.testing.assert_allclose(found, np.pad(expected, padding), atol=1e-4)
-        assert not np.asarray(found)[..., 5:].any()
-
-    jax.tree.map(equal_but_for_zeros, gradient_and_output(wide, padded), gradient_and_output(narrow, sliced))
+    np.testing.assert_allclose(output(other, variables | rates), output(mlp, variables), rtol=1e-6)
