@@ -18,7 +18,7 @@ def _product(axes: str, rows: jax.Array, kernel: jax.Array) -> jax.Array:
     return jnp.einsum(f"ri,{axes}->ro", rows, kernel)
 
 
-def _stored_transpose(x: jax.Array) -> jax.Array:
+def stored_transpose(x: jax.Array) -> jax.Array:
     """`x.T` in a pass of its own. Folded into a product, it would bar that from XLA's fastest kernels."""
     return jax.lax.optimization_barrier(jax.lax.optimization_barrier(x).T)
 
@@ -33,9 +33,9 @@ def _cpu_product_jvp(axes: str, primals: _Pair, tangents: _Pair) -> _Pair:
     """JAX transposes this into the kernel's gradient, whose left operand is then stored row by row."""
     (rows, kernel), (d_rows, d_kernel) = primals, tangents
     if axes == "io":
-        by_kernel = jnp.einsum("ir,io->ro", _stored_transpose(rows), d_kernel)
+        by_kernel = jnp.einsum("ir,io->ro", stored_transpose(rows), d_kernel)
     else:
-        by_kernel = _stored_transpose(jnp.einsum("oi,ri->or", d_kernel, rows))
+        by_kernel = stored_transpose(jnp.einsum("oi,ri->or", d_kernel, rows))
     return _cpu_product(axes, rows, kernel), _product(axes, d_rows, kernel) + by_kernel
 
 

@@ -47,10 +47,10 @@ class LSTM(nn.Module):
         table: jax.Array | None,
         count: int,
         summary: Summary,
-        train: bool,
+        train: bool = False,
     ) -> jax.Array:
         """[count, units], or twice as wide with the state, for the segments 1 to `count`."""
-        return _summaries([self], x, segments, table, count, summary, train)
+        return _summaries([self], x, segments, table, count, summary)
 
     @nn.nowrap
     def _in_order(self, values: jax.Array) -> jax.Array:
@@ -103,7 +103,6 @@ def _summaries(
     table: jax.Array | None,
     count: int,
     summary: Summary,
-    train: bool,
 ) -> jax.Array:
     """The summaries of all directions, side by side."""
     directions = []
@@ -155,10 +154,10 @@ class BiLSTM(nn.Module):
     ) -> jax.Array:
         """One vector for each of the segments 1 to `count`, forward half first; zero for an absent one.
 
-        It is the mean output, the last output, or the last output and cell state. `train` changes only
-        the cost: it makes gradients faster, and without it no state is stored per step.
+        It is the mean output, the last output, or the last output and cell state. Only a gradient stores
+        states for each step, and `train` changes nothing.
         """
-        inputs = *_time_first(x, segments), table, count, summary, train
+        inputs = *_time_first(x, segments), table, count, summary
         return _summaries([self.forward, self.backward], *inputs).astype(self.dtype)
 
 

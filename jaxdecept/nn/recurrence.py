@@ -5,15 +5,17 @@ Every direction runs forward here: the caller reverses the steps of a backward o
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxdecept.nn.linear import stored_transpose
+
 States = tuple[jax.Array, jax.Array]  # h and c, in float32
 
-_Carry = TypeVar("_Carry")
+_Pair = tuple[jax.Array, jax.Array]
 _Step = TypeVar("_Step")
 _Stored = TypeVar("_Stored")
 
@@ -34,6 +36,15 @@ class Direction(NamedTuple):
     targets: jax.Array | None = None  # [T, B], the row of the sums to which each step's states are added
 
 
+class _Inputs(NamedTuple):
+    """The fields of a direction that a scan reads step by step."""
+
+    keep: jax.Array
+    raw: jax.Array | None
+    projected: jax.Array | None
+    ids: jax.Array | None
+
+
 class _Slopes(NamedTuple):
     """The derivatives of one step, each [N, B, H]. With them stored, the backward scan only multiplies."""
 
@@ -45,10 +56,28 @@ class _Slopes(NamedTuple):
     h_by_c: jax.Array
 
 
+@jax.custom_jvp
 def project(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """As a product of two matrices: with more axes, XLA transposes the larger operand for the gradient."""
     rows = x.reshape(-1, len(kernel)).astype(kernel.dtype)
     return jnp.dot(rows, kernel, preferred_element_type=jnp.float32).reshape(*x.shape[:-1], -1)
+
+
+@project.defjvp
+def _project_jvp(primals: _Pair, tangents: _Pair) -> _Pair:
+    (x, kernel), (dx, d_kernel) = primals, tangents
+    return project(x, kernel), project.fun(dx, kernel) + _by_kernel(x, d_kernel)
+
+
+def _by_kernel(x: jax.Array, d_kernel: jax.Array) -> jax.Array:
+    """`project(x, d_kernel)`, in the form whose transpose, the kernel's gradient, is fastest."""
+    rows = x.reshape(-1, len(d_kernel)).astype(d_kernel.dtype)
+    if d_kernel.shape[1] <= 4 * _FEW_UNITS:
+        columns = rows.T
+    else:
+        columns = jax.lax.platform_dependent(rows, cpu=stored_transpose, default=jnp.transpose)
+    change = jnp.einsum("ir,io->ro", columns, d_kernel, preferred_element_type=jnp.float32)
+    return change.reshape(*x.shape[:-1], -1)
 
 
 def run(directions: Sequence[Direction], count: int | None = None) -> list[States]:
@@ -81,21 +110,21 @@ def _forward(
     """The states, and for their derivatives the slopes and the vectors that met each direction's kernel."""
     kernel = jnp.stack([direction.kernel for direction in directions])
     bias = jnp.stack([direction.bias for direction in directions])[:, None]
+    tables = [direction.table for direction in directions if direction.table is not None]
 
-    def advance(
-        states: States, step: tuple[jax.Array | None, ...]
-    ) -> tuple[States, tuple[_Slopes, tuple[jax.Array, ...]]]:
+    def advance(states: States, step: _Inputs) -> tuple[States, tuple[_Slopes, tuple[jax.Array, ...]]]:
         keep, raw, projected, ids = step
-        seen = _joined(keep * states[0], raw).astype(kernel.dtype)
-        z = jnp.matmul(seen, kernel, preferred_element_type=jnp.float32) + bias
+        # Stored in float32: to write one step of a bfloat16 array, a CPU converts all of it, twice.
+        seen = _joined(keep * states[0], raw)
+        z = jnp.matmul(seen.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32) + bias
         if projected is not None:
             z += projected
         if ids is not None:
-            z += jnp.stack([direction.table[own] for direction, own in zip(directions, ids, strict=True)])
+            z += jnp.stack([table[own] for table, own in zip(tables, ids, strict=True)])
         states, slopes = _cell(z, states[1], keep)
         return states, (slopes, jnp.unstack(seen))
 
-    steps = tuple(_stacked(directions, name) for name in ("keep", "raw", "projected", "ids"))
+    steps = _side_by_side([_Inputs(one.keep, one.raw, one.projected, one.ids) for one in directions])
     return _scan(advance, steps, directions, count)
 
 
@@ -128,7 +157,7 @@ def _states_jvp(
     # The weights' part stays outside the scan, so that their gradient is one product and not one per step.
     direct = []
     for direction, change, vectors in zip(directions, changes, seen, strict=True):
-        dz = project(vectors, change.kernel) + change.bias
+        dz = _by_kernel(vectors, change.kernel) + change.bias
         if change.projected is not None:
             dz += change.projected
         if change.table is not None:
@@ -137,7 +166,9 @@ def _states_jvp(
     # Transposed once here, or a CPU would do it in every step of the backward scan.
     transposed = jnp.stack([direction.kernel.T for direction in directions])
 
-    def advance(d_states: States, step) -> tuple[States, None]:
+    def advance(
+        d_states: States, step: tuple[jax.Array, jax.Array | None, list[jax.Array], _Slopes]
+    ) -> tuple[States, None]:
         keep, d_raw, direct, slope = step
         d_seen = _joined(keep * d_states[0], d_raw).astype(transposed.dtype)
         dz = jnp.einsum("nbk,nzk->nbz", d_seen, transposed, preferred_element_type=jnp.float32)
@@ -146,7 +177,8 @@ def _states_jvp(
         dc += slope.c_by_input * di + slope.c_by_forget * df + slope.c_by_candidate * dg
         return (slope.h_by_output * do + slope.h_by_c * dc, dc), None
 
-    steps = _stacked(directions, "keep"), _stacked(changes, "raw"), direct, slopes
+    keep = _side_by_side([direction.keep for direction in directions])
+    steps = keep, _side_by_side([change.raw for change in changes]), direct, slopes
     return states, _scan(advance, steps, directions, count)[0]
 
 
@@ -175,10 +207,11 @@ def _scan(
         return (states, sums), stored
 
     # All directions share one table of sums, in which each has a spare row for the states that do not count.
-    targets = _stacked(directions, "targets") + (count + 1) * np.arange(number)[:, None]
+    targets = cast(jax.Array, _side_by_side([direction.targets for direction in directions]))
+    targets += (count + 1) * np.arange(number)[:, None]
     carry = start, _zeros(number * (count + 1), units)
     (_, sums), stored = jax.lax.scan(
-        summing, carry, (steps, targets.reshape(len(targets), -1)), unroll=_UNROLL
+        summing, carry, (steps, targets.reshape(len(targets), -1, 1)), unroll=_UNROLL
     )
     return jax.tree.map(lambda total: total.reshape(number, count + 1, units)[:, :count], sums), stored
 
@@ -188,14 +221,16 @@ def _zeros(*shape: int) -> States:
 
 
 def _add_rows(targets: jax.Array, total: jax.Array, states: jax.Array) -> jax.Array:
+    """Add states [N, B, H] to the rows `targets` [N * B, 1] of `total`."""
     rows = states.reshape(len(targets), -1)
-    return total.at[targets].add(rows, mode="promise_in_bounds", wrap_negative_indices=False)
+    # `total.at[]` would reshape the targets, and a gradient would do that in a scan of its own.
+    axes = jax.lax.ScatterDimensionNumbers((1,), (0,), (0,))
+    return jax.lax.scatter_add(total, targets, rows, axes, mode="promise_in_bounds")
 
 
-def _stacked(directions: tuple[Direction, ...], name: str) -> jax.Array | None:
-    """[T, N, ...] one field of all directions."""
-    fields = [getattr(direction, name) for direction in directions]
-    return None if fields[0] is None else jnp.stack(fields, axis=1)
+def _side_by_side(each: Sequence[_Step]) -> _Step:
+    """Each direction's arrays [T, ...] as arrays [T, N, ...]."""
+    return jax.tree.map(lambda *arrays: jnp.stack(arrays, axis=1), *each)
 
 
 def _joined(h: jax.Array, raw: jax.Array | None) -> jax.Array:

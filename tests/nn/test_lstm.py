@@ -1,28 +1,37 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.test_util import check_grads
 
-from jaxdecept.nn import BiLSTM
+from jaxdecept.nn import LSTM, BiLSTM
 
 LENGTHS, UNITS = [7, 1, 4], 6
 MASK = np.arange(7) < np.array(LENGTHS)[:, None]
 ROWS = MASK * np.arange(1, 4)[:, None]
 
 
+def make_case(width, units=UNITS):
+    random = np.random.default_rng(0)
+    x = random.standard_normal((3, 7, width), np.float32)
+    lstm = BiLSTM(units)
+    shapes = jax.eval_shape(lstm.init, jax.random.key(0), x, MASK)
+    return lstm, jax.tree.map(lambda s: random.standard_normal(s.shape, s.dtype) / len(s) ** 0.5, shapes), x
+
+
 @pytest.fixture(scope="module", params=[5, 70])  # narrow inputs are projected inside the scan
 def case(request):
-    x = np.random.default_rng(0).normal(size=(3, 7, request.param)).astype(np.float32)
-    lstm = BiLSTM(UNITS)
-    return lstm, jax.jit(lstm.init)(jax.random.key(0), x, MASK), x
+    return make_case(request.param)
 
 
-@pytest.mark.parametrize("train", [False, True])
-def test_outputs_states_and_gradients_match_pytorch(case, torch, train):
-    lstm, variables, x = case
+@pytest.mark.parametrize(  # on a CPU, each direction of many units has its own scan
+    ("width", "units", "train"), [(5, UNITS, False), (70, UNITS, True), (5, 65, True), (70, 65, False)]
+)
+def test_outputs_states_and_gradients_match_pytorch(torch, width, units, train):
+    lstm, variables, x = make_case(width, units)
     random = np.random.default_rng(1)
-    on_outputs, on_finals = (random.normal(size=s).astype("f") for s in [(3, 7, 2 * UNITS), (3, 4 * UNITS)])
+    on_outputs, on_finals = (random.normal(size=s).astype("f") for s in [(3, 7, 2 * units), (3, 4 * units)])
 
     def ours(variables, x):
         outputs, finals = (
@@ -33,7 +42,7 @@ def test_outputs_states_and_gradients_match_pytorch(case, torch, train):
 
     (grads, x_grad), (outputs, finals) = jax.jit(jax.grad(ours, (0, 1), has_aux=True))(variables, x)
 
-    peer = torch.nn.LSTM(x.shape[-1], UNITS, batch_first=True, bidirectional=True)
+    peer = torch.nn.LSTM(x.shape[-1], units, batch_first=True, bidirectional=True)
     names = {
         (direction, ours): f"{theirs}_l0{suffix}"
         for direction, suffix in [("forward", ""), ("backward", "_reverse")]
@@ -60,46 +69,134 @@ def test_outputs_states_and_gradients_match_pytorch(case, torch, train):
 
 def test_packed_sequences_equal_padded_ones(case):
     lstm, variables, x = case
-    lane, segments = x[MASK][None], ROWS[MASK][None]
-    np.testing.assert_allclose(
-        lstm.apply(variables, lane, segments)[0], lstm.apply(variables, x, MASK)[MASK], atol=1e-6
-    )
-    finals = lstm.apply(variables, lane, segments, 4, method="summarize")
-    np.testing.assert_allclose(finals[:3], lstm.apply(variables, x, ROWS, 3, method="summarize"), atol=1e-6)
+
+    @functools.partial(jax.jit, static_argnames="count")
+    def run(x, segments, count):
+        return lstm.apply(variables, x, segments), lstm.apply(
+            variables, x, segments, count, method="summarize"
+        )
+
+    outputs, finals = jax.device_get(run(x[MASK][None], ROWS[MASK][None], 4))
+    padded_outputs, padded_finals = jax.device_get(run(x, ROWS, 2))  # the third row is not asked for
+    np.testing.assert_allclose(outputs[0], padded_outputs[MASK], atol=1e-6)
+    np.testing.assert_allclose(finals[:2], padded_finals, atol=1e-6)
+    assert finals[2].all()
     assert not finals[3].any()
 
 
-def test_forward_and_reverse_derivatives_match_finite_differences(case):
+def test_forward_derivatives_match_finite_differences(case):
     lstm, variables, x = case
-    check_grads(
-        jax.jit(lambda v, x: lstm.apply(v, x, MASK)), (variables, x), order=1, eps=1e-3, atol=1e-2, rtol=1e-2
-    )
+    random = np.random.default_rng(1)
+    change = jax.tree.map(lambda leaf: random.standard_normal(leaf.shape, leaf.dtype) / 4, (variables, x))
+    derive = jax.jit(lambda at: jax.jvp(lambda v, x: lstm.apply(v, x, MASK), at, change))
+
+    def moved(by):
+        return np.asarray(derive(jax.tree.map(lambda a, b: a + by * b, (variables, x), change))[0])
+
+    np.testing.assert_allclose(derive((variables, x))[1], (moved(1e-3) - moved(-1e-3)) / 2e-3, atol=2e-3)
 
 
-@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
-def test_nan_in_padding_reaches_no_gradient(case, dtype):
-    lstm, variables, x = case
+def test_second_derivatives_match_finite_differences():
+    lstm, variables, x = make_case(5)
+    gradient = jax.grad(lambda x: lstm.apply(variables, x, ROWS, 3, method="summarize").sum())
+    derive = jax.jit(lambda at: jax.jvp(gradient, (at,), (x,)))
+    slope = (np.asarray(derive(1.001 * x)[0]) - np.asarray(derive(0.999 * x)[0])) / 0.002
+    np.testing.assert_allclose(derive(x)[1], slope, atol=2e-3)
+
+
+def test_nan_in_padding_reaches_no_gradient(case):
+    _, variables, x = case
     mask = MASK & (np.arange(3) != 1)[:, None]
 
-    def gradient(lstm, x):
-        return jax.jit(jax.grad(lambda v: lstm.apply(v, x, mask).astype(jnp.float32).sum()))(variables)
+    def gradient(dtype):
+        return jax.jit(
+            jax.grad(lambda v, x: BiLSTM(UNITS, dtype).apply(v, x, mask).astype(jnp.float32).sum())
+        )
 
-    dirty = gradient(BiLSTM(UNITS, dtype), np.where(mask[..., None], x, np.nan))
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=0.05), dirty, gradient(lstm, x))
+    full, dirty = gradient(jnp.float32), np.where(mask[..., None], x, np.nan)
+    clean = full(variables, x)
+    jax.tree.map(np.testing.assert_array_equal, full(variables, dirty), clean)
+    close = functools.partial(np.testing.assert_allclose, atol=0.05)
+    jax.tree.map(close, gradient(jnp.bfloat16)(variables, dirty), clean)
 
 
 @pytest.mark.parametrize("train", [False, True])
 def test_summaries_follow_from_the_outputs_also_through_a_projected_table(case, train):
     lstm, variables, x = case
-    outputs = np.asarray(lstm.apply(variables, x, MASK))
-    last = outputs[range(3), np.array(LENGTHS) - 1, :UNITS]
-    expected = {
-        "mean": outputs.sum(1) / MASK.sum(1)[:, None],
-        "output": np.hstack([last, outputs[:, 0, UNITS:]]),
-    }
     table, ids = x.reshape(21, -1), np.arange(21).reshape(3, 7)
-    stored = lstm.apply(variables, ids, MASK, table, mutable=["projections"])[1]
-    for summary, vectors in expected.items():
-        for known, words in (variables, table), (variables | stored, np.zeros_like(table)):
-            found = lstm.apply(known, ids, ROWS, 3, words, summary=summary, train=train, method="summarize")
-            np.testing.assert_allclose(found, vectors, atol=1e-5)
+
+    @jax.jit
+    def run(variables, table):
+        stored = lstm.apply(variables, ids, MASK, table, mutable=["projections"])[1]
+        summarize = functools.partial(lstm.apply, train=train, method="summarize")
+        return lstm.apply(variables, x, MASK), {
+            summary: [
+                summarize(variables, ids, ROWS, 3, table, summary=summary),
+                summarize(variables | stored, ids, ROWS, 3, jnp.zeros_like(table), summary=summary),
+            ]
+            for summary in ("mean", "output")
+        }
+
+    outputs, found = jax.device_get(run(variables, table))
+    last = outputs[range(3), np.array(LENGTHS) - 1, :UNITS]
+    np.testing.assert_allclose(found["mean"], [outputs.sum(1) / MASK.sum(1)[:, None]] * 2, atol=1e-5)
+    np.testing.assert_allclose(found["output"], [np.hstack([last, outputs[:, 0, UNITS:]])] * 2, atol=1e-5)
+
+
+def test_one_direction_works_alone():
+    lstm, variables, x = make_case(5)
+    outputs = np.asarray(jax.jit(lstm.apply)(variables, x, ROWS))
+    backward = {"params": variables["params"]["backward"]}
+    h, _ = jax.jit(LSTM(UNITS, reverse=True).apply)(backward, x.swapaxes(0, 1), ROWS.T)
+    np.testing.assert_allclose(np.asarray(h).swapaxes(0, 1)[MASK], outputs[MASK][:, UNITS:], atol=1e-5)
+
+
+def mean_gradient(lstm, variables, x, segments):
+    def loss(variables):
+        means = lstm.apply(variables, x, segments, 3, summary="mean", train=True, method="summarize")
+        return jnp.square(means).sum()
+
+    return jax.grad(loss)(variables)
+
+
+def test_mapped_members_with_zero_padded_units_equal_narrow_ones_alone():
+    lstm, variables, x = make_case(5)
+
+    def padded(path, weights):
+        gates = np.reshape(weights, (*weights.shape[:-1], 4, UNITS))
+        wide = np.pad(gates, [(0, 0)] * weights.ndim + [(0, 2)]).reshape(*weights.shape[:-1], -1)
+        return np.pad(wide, [(0, 2), (0, 0)]) if path[-1].key == "recurrent" else wide
+
+    members = [(variables, x, ROWS), (jax.tree.map(np.negative, variables), x[::-1], ROWS[::-1])]
+    alone = jax.jit(functools.partial(mean_gradient, lstm))
+    expected = [jax.tree.map_with_path(padded, jax.device_get(alone(*member))) for member in members]
+    wide = [(jax.tree.map_with_path(padded, weights), *inputs) for weights, *inputs in members]
+    one_step = jax.tree.map(lambda *leaves: np.stack(leaves)[None], *wide)
+    mapped = jax.vmap(functools.partial(mean_gradient, BiLSTM(UNITS + 2)))
+    found = jax.device_get(jax.lax.map(lambda step: mapped(*step), one_step))
+
+    def check(found, *expected):
+        np.testing.assert_allclose(found[0], expected, atol=1e-6)
+        assert not found[0][np.array(expected) == 0].any()
+
+    jax.tree.map(check, found, *expected)
+
+
+@pytest.mark.parametrize(("platform", "scans"), [("cpu", 4), ("cuda", 2), ("tpu", 2)])
+def test_an_accelerator_runs_both_directions_in_one_scan(platform, scans):
+    lstm, variables, x = make_case(5, 65)
+    traced = jax.jit(functools.partial(mean_gradient, lstm)).trace(variables, x, ROWS)
+    assert traced.lower(lowering_platforms=(platform,)).as_text().count("stablehlo.while") == scans
+
+
+def test_a_scan_writes_no_bfloat16_step_by_step():  # a CPU would take a time that grows with its square
+    _, variables, x = make_case(5)
+    text = jax.jit(functools.partial(mean_gradient, BiLSTM(UNITS, jnp.bfloat16))).lower(variables, x, ROWS)
+    writes = [line for line in text.as_text().splitlines() if "stablehlo.dynamic_update_slice" in line]
+    assert writes
+    assert not any("bf16" in line for line in writes)
+
+
+def test_the_forget_gate_starts_open():
+    variables = jax.jit(LSTM(2).init)(jax.random.key(0), np.ones((1, 1, 3)), np.ones((1, 1)))
+    np.testing.assert_array_equal(variables["params"]["bias"], [0, 0, 1, 1, 0, 0, 0, 0])
