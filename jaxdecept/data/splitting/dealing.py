@@ -1,5 +1,6 @@
 """Joining rows into groups, and dealing the groups into parts of given shares."""
 
+import array
 import itertools
 from collections.abc import Sequence
 
@@ -13,7 +14,7 @@ _EMPTY_COST = 1e12
 
 def join_rows(count: int, *keys: Sequence[str]) -> np.ndarray:
     """A group number for each row. Rows that share a non-empty value in any of `keys` share a group."""
-    parents = list(range(count))
+    parents = array.array("q", range(count))
 
     def root(row: int) -> int:
         while parents[row] != row:
@@ -24,16 +25,17 @@ def join_rows(count: int, *keys: Sequence[str]) -> np.ndarray:
     for column in keys:
         firsts: dict[str, int] = {}
         for row, key in enumerate(column):
-            if key:
-                parents[root(row)] = root(firsts.setdefault(key, row))
-    return np.unique([root(row) for row in range(count)], return_inverse=True)[1]
+            if key and (first := firsts.setdefault(key, row)) != row:
+                parents[root(row)] = root(first)
+    roots = np.array(parents)
+    while (roots[roots] != roots).any():
+        roots = roots[roots]
+    return np.cumsum(roots == np.arange(count))[roots] - 1
 
 
 def class_counts(group: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """[groups, 2] rows per class."""
-    counts = np.zeros((group.max(initial=0) + 1, 2), int)
-    np.add.at(counts, (group, labels), 1)
-    return counts
+    return np.bincount(2 * group + labels, minlength=2 * group.max(initial=0) + 2).reshape(-1, 2)
 
 
 def deal(counts: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -68,6 +70,7 @@ def _improve(parts: np.ndarray, counts: np.ndarray, shares: np.ndarray, rng: np.
     """Move and swap groups in place while that helps, and return the cost that is left."""
     totals = counts.sum(0)
     kinds = np.unique(counts[:, 0] * (totals[1] + 1) + counts[:, 1], return_inverse=True)[1]
+    kinds = kinds.astype(np.min_scalar_type(kinds.max()))  # Narrow integers sort in linear time.
     with_nothing = np.vstack([counts, [0, 0]])  # A move is a swap with group -1, which is empty.
 
     def cost(held: np.ndarray, part: int) -> np.ndarray:
@@ -78,18 +81,21 @@ def _improve(parts: np.ndarray, counts: np.ndarray, shares: np.ndarray, rng: np.
         unlike = members[np.sort(np.unique(kinds[members], return_index=True)[1])]
         return np.append(unlike[:_CANDIDATES], -1)
 
+    in_parts = np.array([(parts == part) @ counts for part in range(len(shares))])  # [parts, 2]
     improved = True
     while improved:
         improved = False
         for one, other in itertools.combinations(range(len(shares)), 2):
-            here, there = counts[parts == one].sum(0), counts[parts == other].sum(0)
-            leaving, coming = candidates(one), candidates(other)
+            leaving = candidates(one)
+            coming = candidates(other)
             change = with_nothing[coming] - with_nothing[leaving][:, None]  # [leaving, coming, 2]
-            costs = cost(here + change, one) + cost(there - change, other)
+            costs = cost(in_parts[one] + change, one) + cost(in_parts[other] - change, other)
             out, back = np.unravel_index(costs.argmin(), costs.shape)
             if costs[out, back] < costs[-1, -1] - 1e-12:
                 improved = True
+                in_parts[one] += change[out, back]
+                in_parts[other] -= change[out, back]
                 for group, part in ((leaving[out], other), (coming[back], one)):
                     if group >= 0:
                         parts[group] = part
-    return float(sum(cost(counts[parts == part].sum(0), part) for part in range(len(shares))))
+    return float(sum(cost(in_parts[part], part) for part in range(len(shares))))

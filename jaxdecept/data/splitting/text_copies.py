@@ -36,14 +36,13 @@ def sketch_texts(texts: Sequence[str]) -> np.ndarray:
     A short text's row is all zero. Runs store these rows, so their meaning may not change.
     """
     sketches = np.zeros((len(texts), 2 + _WIDTH), np.uint32)
-    hashes = _WordHashes()
     for start in range(0, len(texts), _AT_ONCE):
         worded = enumerate(map(_words, texts[start : start + _AT_ONCE]), start)
         long = {row: words for row, words in worded if len(words) >= LONG_WORDS}
         if long:
-            digests = b"".join(xxhash.xxh3_64_digest("".join(words).encode()) for words in long.values())
+            digests = b"".join(xxhash.xxh3_64_digest(b"".join(words)) for words in long.values())
             sketches[list(long), :2] = np.frombuffer(digests, "<u4").reshape(-1, 2)
-            sketches[list(long), 2:] = _smallest_pairs(list(long.values()), hashes)
+            sketches[list(long), 2:] = _smallest_pairs(list(long.values()))
     return sketches
 
 
@@ -58,25 +57,20 @@ def families(sketches: np.ndarray) -> np.ndarray:
     return family
 
 
-class _WordHashes(dict[str, int]):
-    def __missing__(self, word: str) -> int:
-        self[word] = xxhash.xxh3_64_intdigest(word.encode())
-        return self[word]
-
-
-def _words(text: str) -> list[str]:
-    """Without case and punctuation, in which copies differ."""
+def _words(text: str) -> list[bytes]:
+    """In UTF-8, without case and punctuation, in which copies differ."""
     if text.isascii():
-        return text.lower().encode().translate(_ASCII_NO_LETTERS, b"'").decode().split()
+        return text.lower().encode().translate(_ASCII_NO_LETTERS, b"'").split()
     text = _APOSTROPHES.sub("", unicodedata.normalize("NFKC", text).casefold())
     text = _NO_LETTERS.sub(" ", text)
-    return text.split() if text.isascii() else split_words(text)
+    words = text.split() if text.isascii() else split_words(text)
+    return [word.encode() for word in words]
 
 
-def _smallest_pairs(texts: list[list[str]], hashes: _WordHashes) -> np.ndarray:
+def _smallest_pairs(texts: list[list[bytes]]) -> np.ndarray:
     """[N, _WIDTH] rising hashes, filled up with _EMPTY. A text's start and end count as words."""
-    words = itertools.chain([""], *([*words, ""] for words in texts))
-    hashed = np.fromiter(map(hashes.__getitem__, words), np.uint64)
+    words = itertools.chain([b""], *([*words, b""] for words in texts))
+    hashed = np.fromiter(map(xxhash.xxh3_64_intdigest, words), np.uint64)
     pairs = (hashed[:-1] * np.uint64(0x9E3779B97F4A7C15) + hashed[1:]) >> np.uint64(32)
     owners = np.arange(len(texts), dtype=np.uint64).repeat([len(words) + 1 for words in texts])
     keys = _distinct(owners << np.uint64(32) | pairs)
@@ -119,15 +113,22 @@ def _holders(sketches: np.ndarray) -> np.ndarray:
     """For each pair of each sketch, how many sketches hold it; 0 for _EMPTY."""
     holders = np.zeros(sketches.size, np.int32)
     pairs = sketches.ravel()
-    tops = (pairs >> 29).astype(np.uint8)
-    tops[pairs == _EMPTY] = 8
-    for top in range(8):  # an eighth of the hashes at a time keeps the arrays small
+    tops = pairs.astype("<u4", copy=False).view(np.uint8)[3::4] >> 4  # the highest four bits
+    tops[pairs == _EMPTY] = 16
+    for top in range(16):  # a sixteenth of the hashes at a time fits the processor's cache
         places = np.flatnonzero(tops == top)
-        keys = pairs[places].astype(np.uint64) << np.uint64(32) | places.view(np.uint64)
-        keys.sort()
-        counts = np.unique((keys >> np.uint64(32)).astype(np.uint32), return_counts=True)[1]
-        holders[keys.astype(np.uint32)] = counts.repeat(counts)
+        holders[places] = _occurrences(pairs[places])
     return holders.reshape(sketches.shape)
+
+
+def _occurrences(values: np.ndarray) -> np.ndarray:
+    """How often each of these uint32 values occurs. Sorting each with its place is faster than `argsort`."""
+    keys = values.astype(np.uint64) << np.uint64(32) | np.arange(len(values), dtype=np.uint64)
+    keys.sort()
+    counts = np.unique((keys >> np.uint64(32)).astype(np.uint32), return_counts=True)[1]
+    occurrences = np.empty(len(values), np.int32)
+    occurrences[keys.astype(np.uint32)] = counts.repeat(counts)
+    return occurrences
 
 
 def _rarest(sketches: np.ndarray, holders: np.ndarray) -> np.ndarray:
