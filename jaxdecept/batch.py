@@ -1,9 +1,19 @@
-"""What a model takes and gives on the device."""
+"""What a model takes and gives on the device, and the same inputs for a whole corpus on the host."""
 
-from typing import NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jaxdecept.errors import DataError
+
+Variables = dict[str, Any]  # nested by collection and module, as Flax has them
+Weights = dict[str, Any]  # host or device arrays by path, such as "params/head/kernel"
 
 
 class Packed(NamedTuple):
@@ -14,6 +24,7 @@ class Packed(NamedTuple):
 
     values: jax.Array  # [L, T] token ids, or [L, T, D] frames
     segments: jax.Array  # [L, T]
+    places: jax.Array | None = None  # [L, T] where each step would be if the rows simply followed each other
 
     def rows(self, count: int) -> jax.Array:
         """[L, T] the row of each step, counted from 1, with 0 at padding."""
@@ -21,12 +32,29 @@ class Packed(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """B rows, some of which may be filler."""
+    """B rows, some of which may be filler: rows that only top a batch up, and count for nothing."""
 
     real: jax.Array  # [B] False for filler
-    acoustic: jax.Array | None = None  # [B, F], not yet standardised
-    sequence: Packed | None = None
+    inputs: Mapping[str, jax.Array | Packed]  # vectors [B, F], not yet standardised, or sequences
     labels: jax.Array | None = None  # [B], 1 is deceptive
+
+    @property
+    def acoustic(self) -> jax.Array:
+        """The batch's one input of vectors. Raises `DataError` if it has none or several."""
+        return self._only([x for x in self.inputs.values() if not isinstance(x, Packed)], "vectors")
+
+    @property
+    def sequence(self) -> Packed:
+        """The batch's one input of sequences. Raises `DataError` if it has none or several."""
+        return self._only([x for x in self.inputs.values() if isinstance(x, Packed)], "sequences")
+
+    def _only(self, found: list[Any], kind: str) -> Any:
+        if len(found) != 1:
+            raise DataError(
+                f"This model reads one input of {kind}, and the batch has {len(found)}. "
+                "Give it one, or name each input after the branch that reads it."
+            )
+        return found[0]
 
     @classmethod
     def from_padded(
@@ -36,17 +64,24 @@ class Batch(NamedTuple):
         sequences: jax.Array | None = None,
         lengths: jax.Array | None = None,
     ) -> Self:
-        """A batch of `acoustic` [B, F], right-padded `sequences` [B, T, ...] with `lengths` [B], or both."""
-        if sequences is None:
-            if acoustic is None:
-                raise ValueError("A batch needs acoustic features, sequences or both.")
-            return cls(jnp.ones(len(acoustic), bool), acoustic)
-        if lengths is None:
-            raise ValueError("Padded sequences need their lengths.")
-        count, steps = sequences.shape[:2]
-        inside = jnp.arange(steps) < jnp.asarray(lengths)[:, None]
-        segments = inside * jnp.arange(1, count + 1)[:, None]
-        return cls(jnp.ones(count, bool), acoustic, Packed(jnp.asarray(sequences), segments))
+        """A batch of `acoustic` [B, F], right-padded `sequences` [B, T, ...] with `lengths` [B], or both.
+
+        Raises `DataError` if there is no input, or if the sequences come without their lengths.
+        """
+        inputs: dict[str, jax.Array | Packed] = {}
+        if acoustic is not None:
+            count = acoustic.shape[0]
+            inputs["acoustic"] = acoustic
+        if sequences is not None:
+            if lengths is None:
+                raise DataError("Padded sequences need their lengths.")
+            count, steps = sequences.shape[:2]
+            inside = jnp.arange(steps) < jnp.asarray(lengths)[:, None]
+            segments = jnp.where(inside, 1 + jnp.arange(count)[:, None], 0)
+            inputs["sequence"] = Packed(jnp.asarray(sequences), segments)
+        if not inputs:
+            raise DataError("A batch needs acoustic features, sequences or both.")
+        return cls(jnp.ones(count, bool), inputs)
 
 
 class Logits(NamedTuple):
@@ -54,3 +89,91 @@ class Logits(NamedTuple):
 
     main: jax.Array
     auxiliary: jax.Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """A sequence for each of N rows, in one array. A row has one window, or several if its text is long."""
+
+    values: np.ndarray  # [1 + steps] or [1 + steps, D]: a step of zeros for padding, and then each window
+    window_edges: np.ndarray  # [windows + 1] into `values`
+    row_edges: np.ndarray  # [N + 1] into the windows
+
+    @classmethod
+    def of(cls, rows: Sequence[np.ndarray] | Sequence[Sequence[np.ndarray]]) -> Self:
+        """From each row's array, [T] or [T, D], or from a list of such windows for each row."""
+        by_row = [[row] if isinstance(row, np.ndarray) else row for row in rows]
+        windows = [window for row in by_row for window in row]
+        padding = np.zeros((1, *windows[0].shape[1:]), windows[0].dtype)
+        return cls(
+            np.concatenate([padding, *windows]),
+            np.cumsum([1, *map(len, windows)]),
+            np.cumsum([0, *map(len, by_row)]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.row_edges) - 1
+
+    def __getitem__(self, row: int) -> list[np.ndarray]:
+        """A row's windows."""
+        windows = range(self.row_edges[row], self.row_edges[row + 1])
+        return [self.values[self.window_edges[at] : self.window_edges[at + 1]] for at in windows]
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """[N] steps in each row, over all of its windows."""
+        return np.diff(self.window_edges[self.row_edges])
+
+    @cached_property
+    def longest_windows(self) -> np.ndarray:
+        """[N] steps in each row's longest window."""
+        return np.maximum.reduceat(np.diff(self.window_edges), self.row_edges[:-1])
+
+
+Values = np.ndarray | Sequences  # one input of N rows: vectors [N, F], or sequences
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """N rows on the host, with each input under the name of the branch that reads it."""
+
+    inputs: Mapping[str, Values]
+    labels: np.ndarray | None = None  # [N]
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        """The rows at these indices."""
+        inputs = {
+            name: Sequences.of([values[row] for row in rows])
+            if isinstance(values, Sequences)
+            else values[rows]
+            for name, values in self.inputs.items()
+        }
+        return Examples(inputs, None if self.labels is None else self.labels[rows])
+
+    @cached_property
+    def sequences(self) -> dict[str, Sequences]:
+        return {name: values for name, values in self.inputs.items() if isinstance(values, Sequences)}
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Each input as one array, of rows or of steps."""
+        return {name: x.values if isinstance(x, Sequences) else x for name, x in self.inputs.items()}
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """[N] steps in each row, over all of its sequences."""
+        count = len(next(iter(self.inputs.values())))
+        return sum((each.lengths for each in self.sequences.values()), np.zeros(count, np.int64))
+
+
+def flat(variables: Mapping[str, Any]) -> Weights:
+    """Flax's nested variables by path."""
+    return flatten_dict(dict(variables), sep="/")
+
+
+def nested(*parts: Weights) -> Variables:
+    """Flax's form of the weights in all of the parts."""
+    return unflatten_dict({path: x for part in parts for path, x in part.items()}, sep="/")

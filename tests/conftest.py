@@ -30,6 +30,22 @@ def private_cache(tmp_path_factory):
     configure_jax()  # tests that train the same model then compile it once
 
 
+@pytest.fixture
+def compilations():
+    """The names of the programs that are compiled, or fetched from the compile cache, during a test."""
+    import jax.monitoring
+
+    names = []
+
+    def record(event, seconds, **facts):
+        if event.endswith("backend_compile_duration"):
+            names.append(facts["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(record)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(record)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("JAXDECEPT_DATA")

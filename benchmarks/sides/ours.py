@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from jaxdecept.engine.weights import flat
 
 import jaxdecept
 from benchmarks.case import Case, Way
@@ -14,7 +15,6 @@ from benchmarks.sides.cold_start import last_probability
 from jaxdecept.bench import jobs
 from jaxdecept.bench.job import Job
 from jaxdecept.bench.workloads import Workloads
-from jaxdecept.engine.weights import flat
 
 
 def on_all_devices(case: Case) -> dict[str, Way]:

@@ -13,9 +13,9 @@ from jaxdecept.analysis.swing_sentences import swing_variants
 from jaxdecept.analysis.tagging import Word
 from jaxdecept.bench.job import Job
 from jaxdecept.classifiers.neural import NeuralClassifier
-from jaxdecept.classifiers.text_streams import PieceStream
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
+from jaxdecept.inputs.text import Pieces
 
 _SENTENCE = re.compile(r"\S+(?: \S+){0,19}")  # Ott's have about 20 word pieces
 _NOUN_EVERY = 6
@@ -46,7 +46,7 @@ def _masking(model: NeuralClassifier, corpus: Corpus, variants: list[Variant]) -
 def gan_sampling(model: NeuralClassifier, corpus: Corpus) -> Job:
     """As many samples as the corpus has rows, with the discriminator's verdict on each."""
     settings, stream = GanSettings(samples=len(corpus)), model.streams["branch"]
-    assert isinstance(stream, PieceStream)
+    assert isinstance(stream, Pieces)
     generator, pretrained = pretrained_generator(model, stream, settings)
     adversaries = Adversaries(generator, model.module, model.devices, settings)
     params = Pair(pretrained, jax.device_get(model.variables["params"]))

@@ -1,171 +1,305 @@
-"""A Flax network with the features that feed it."""
+"""A Flax network with the inputs that feed it."""
 
 import functools
-from collections.abc import Sequence
-from contextlib import closing, nullcontext
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Self
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxdecept.batch import Batch
-from jaxdecept.classifiers.branches import Architecture
-from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
-from jaxdecept.classifiers.text_streams import TextStream
-from jaxdecept.config.reading import Config
+from jaxdecept.batch import Batch, Examples, Packed, Values, Variables, Weights, flat, nested
+from jaxdecept.classifiers.branch import Architecture, Compute, Start, Training
+from jaxdecept.classifiers.protocol import Classifier, Fitted, Task
 from jaxdecept.data import Corpus
-from jaxdecept.devices import Devices, compute_dtype
-from jaxdecept.engine.examples import Examples
-from jaxdecept.engine.packing import Packer
-from jaxdecept.engine.predict import Predictor, probabilities
-from jaxdecept.engine.rates import take_rates
+from jaxdecept.devices import KEPT_PROGRAMS, Devices, compute_dtype, cpu_options, describe
+from jaxdecept.engine.checkpoint import Checkpoints
+from jaxdecept.engine.job import train_members
+from jaxdecept.engine.keys import random_key
+from jaxdecept.engine.member import Conversion, Member, Trained
+from jaxdecept.engine.predict import predict_logits, probabilities
 from jaxdecept.engine.schedule import best_epoch
-from jaxdecept.engine.weights import Weights, flat, nested
+from jaxdecept.engine.settings import TrainSettings
 from jaxdecept.features.masking import Variant
+from jaxdecept.features.text.words import OLD
 from jaxdecept.files import read_arrays, write_arrays
-from jaxdecept.models.network import Hybrid, SingleBranch
-
-if TYPE_CHECKING:
-    from jaxdecept.engine.checkpoint import Checkpoints
-    from jaxdecept.engine.loop import Trainer
+from jaxdecept.inputs.base import FeatureSettings, Shared
+from jaxdecept.inputs.text import Pieces, Words
+from jaxdecept.models.network import Network
+from jaxdecept.nn.adjustable import RATES
 
 _HEADS = "main", "auxiliary"
+_MOST_TOGETHER = 25  # for each device
 
 
 class NeuralClassifier(Classifier):
-    """After `fit` or `restore`, `module` and `variables` are the pure parts, scalers included."""
+    """After training or loading, `module` and `variables` are the pure parts, scalers included.
 
-    module: nn.Module
-    variables: dict[str, Any]
+    `streams` has each branch's input by name, such as `streams["lexical"].vocabulary`.
+    """
 
-    def __init__(self, config: Config, devices: Devices | None = None) -> None:
-        assert isinstance(config.model, Architecture)
-        self.config = config
-        self.devices = devices or Devices(config.train.parallel)
-        self.streams = config.model.streams(config.features)
+    module: Network
+    variables: Variables
+
+    def __init__(
+        self, architecture: Architecture, features: FeatureSettings, settings: TrainSettings, *, seed: int
+    ) -> None:
+        self.architecture = architecture
+        self.settings = settings
+        self.seed = seed
+        self.branches = architecture.named_branches()
+        self.streams = {name: branch.input(features) for name, branch in self.branches.items()}
+        self._prepared: dict[str, tuple[list[jax.Array], Weights]] = {}
+
+    @functools.cached_property
+    def devices(self) -> Devices:
+        return Devices(self.settings.parallel, self.settings.devices)
+
+    @property
+    def compute(self) -> Compute:
+        return Compute(compute_dtype(self.settings.precision), self.devices, self.settings.fused_attention)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(stream.column for stream in self.streams.values())
+        return tuple(dict.fromkeys(stream.column for stream in self.streams.values()))
+
+    @property
+    def most_together(self) -> int:
+        has_encoder = any(isinstance(stream, Pieces) for stream in self.streams.values())
+        return 1 if has_encoder else _MOST_TOGETHER * self.devices.count
 
     def check_sources(self) -> None:
         for stream in self.streams.values():
             stream.check_sources()
 
-    def fit(
-        self,
-        train: Corpus,
-        validation: Corpus,
-        *,
-        scratch: Path | None = None,
-        watch: EpochWatcher | None = None,
-    ) -> dict[str, Any]:
-        from jaxdecept.engine.checkpoint import Checkpoints  # slow to import, and not needed to predict
+    def fit(self, task: Task) -> Fitted:
+        ended: list[Fitted] = []
 
-        self.fit_streams(train)
-        examples = self.encode(train, training=True)
-        held_out = self.encode(validation, training=True) if len(validation) else None
-        self.initialise(examples)
-        seconds = self.config.train.checkpoint_seconds
-        with closing(Checkpoints(scratch, seconds=seconds)) if scratch else nullcontext() as checkpoints:
-            trainer = self.trainer(examples, held_out, checkpoints)
-            del self.variables  # the trainer has its own
-            self.variables = self.devices.replicate(nested(trainer.run(watch)))
-        history = trainer.progress.history
-        return {"best_epoch": best_epoch(self.config.train, history), "history": history}
+        def keep(_: int, outcome: Fitted | Exception) -> None:
+            if isinstance(outcome, Exception):
+                raise outcome
+            ended.append(outcome)
 
-    def fit_streams(self, train: Corpus) -> None:
-        """The first step of `fit`: vocabularies, and the module whose sizes follow from them."""
+        self.fit_together([self], [task], keep)
+        return ended[0]
+
+    @classmethod
+    def fit_together(
+        cls, models: Sequence[Self], tasks: Sequence[Task], on_end: Callable[[int, Fitted | Exception], None]
+    ) -> None:
+        members = [model.member(task) for model, task in zip(models, tasks, strict=True)]
+
+        def finish(index: int, outcome: Trained | Exception) -> None:
+            on_end(index, outcome if isinstance(outcome, Exception) else models[index].adopt(outcome))
+
+        train_members(members, models[0].devices, finish)
+
+    def member(self, task: Task) -> Member:
+        """Fit vocabularies and scalers on the training rows, and describe the training for the engine."""
+        checkpoints = (
+            Checkpoints(task.scratch, seconds=self.settings.checkpoint_seconds) if task.scratch else None
+        )
         for stream in self.streams.values():
-            stream.fit(train)
-        self._build()
+            if isinstance(stream, Words) and checkpoints and checkpoints.first_format == 1:
+                stream.tokenizer = OLD  # the checkpoint's embeddings are those of its words
+            stream.fit(task.train, task.shared)
+        return self.member_on(
+            {name: each.encode(task.corpus, task.shared) for name, each in self.streams.items()},
+            task,
+            checkpoints,
+        )
 
-    def initialise(self, train: Examples) -> None:
-        """The second step of `fit`: scalers, and pretrained or random weights."""
-        pretrained: Weights = {}
-        self._frozen: Weights = {}
-        for name, stream in self.streams.items():
-            loaded = stream.pretrained()
-            pretrained |= _in_branch(name, loaded)
-            self._frozen |= _in_branch(name, {path: None for path in loaded if stream.is_frozen(path)})
-        self._pretrained = frozenset(pretrained)
-        sample = Packer(train, 1).pack(train.lengths.argmin(0, keepdims=True))
-        key = jax.random.key(self.config.seed)
-        weights = jax.device_get(_random_weights(take_rates(self.module)[0], self._pretrained, key, sample))
-        for name, stream in self.streams.items():
-            weights |= _in_branch(name, stream.initialise(_of_branch(name, weights), train))
-        self.variables = self.devices.replicate(nested(weights, pretrained))
+    def member_on(
+        self, inputs: Mapping[str, Values], task: Task, checkpoints: Checkpoints | None = None
+    ) -> Member:
+        """As `member`, from the fitted inputs' encodings of the task's corpus."""
+        starts = {
+            name: branch.start(
+                self.streams[name],
+                Training(inputs[name], task.split.train, task.job, task.shared, self.compute),
+            )
+            for name, branch in self.branches.items()
+        }
+        module = Network(
+            {name: start.module for name, start in starts.items()}, self.architecture.auxiliary_branch()
+        )
+        examples = Examples({name: start.values for name, start in starts.items()}, task.corpus.labels)
 
-    def trainer(
-        self, train: Examples, validation: Examples | None = None, checkpoints: "Checkpoints | None" = None
-    ) -> "Trainer":
-        """The third step of `fit`: a loop that starts from the present variables."""
-        from jaxdecept.engine.loop import Trainer
+        def gathered(part: Callable[[Start], Mapping[str, object] | frozenset[str]]) -> Weights:
+            owns = {name: part(start) for name, start in starts.items()}
+            return {
+                _in_branch(name, path): own[path] if isinstance(own, Mapping) else None
+                for name, own in owns.items()
+                for path in own
+            }
 
-        return Trainer(
-            self._predictor, jax.device_get(flat(self.variables)), self.config.train, train, validation,
-            seed=self.config.seed, frozen=self._frozen, pretrained=self._pretrained, checkpoints=checkpoints,
-        )  # fmt: skip
+        def in_each_branch(change: Callable[[Start], Conversion]) -> Conversion:
+            return functools.partial(
+                _changing_branches, {name: change(start) for name, start in starts.items()}
+            )
 
-    def encode(self, corpus: Corpus, *, training: bool = False) -> Examples:
+        given = gathered(lambda start: start.given)
+        weights = in_each_branch(lambda start: start.adjust)(
+            _random_weights(module, given, examples, self.seed) | given
+        )
+        self._set_aside = gathered(lambda start: start.set_aside)
+        return Member(
+            module,
+            weights,
+            examples,
+            self.settings,
+            self.seed,
+            task.split.train,
+            task.job_rows,
+            task.split.validation,
+            task.split.test,
+            layouts={name: branch.layout for name, branch in self.branches.items()},
+            frozen=frozenset(gathered(lambda start: start.frozen)),
+            pretrained=frozenset(gathered(lambda start: start.pretrained)),
+            stacked=frozenset(gathered(lambda start: start.stacked)),
+            to_stored=in_each_branch(lambda start: start.to_stored),
+            from_stored=in_each_branch(lambda start: start.from_stored),
+            optimizer=task.optimizer,
+            checkpoints=checkpoints,
+            watch=task.watch,
+            name=task.name,
+        )
+
+    def adopt(self, trained: Trained) -> Fitted:
+        """Take the weights that the engine gave for `member`."""
+        self.adopt_weights(trained.weights)
+        record = {
+            "best_epoch": best_epoch(self.settings, trained.history),
+            "history": trained.history,
+            "devices": describe(self.devices.count),
+            "precision": jnp.dtype(self.compute.dtype).name,
+        }
+        return Fitted(
+            record,
+            dict(zip(_HEADS, probabilities(trained.test_logits).T, strict=False)),
+            trained.test_seconds,
+        )
+
+    def adopt_weights(self, weights: Weights) -> None:
+        self._build({path: x for path, x in weights.items() if not path.startswith(RATES)} | self._set_aside)
+
+    def encode(self, corpus: Corpus) -> Examples:
         """The corpus as the network reads it."""
-        inputs = {s.field: s.encode(corpus, training=training) for s in self.streams.values()}
-        return Examples(**inputs, labels=corpus.labels if training else None)
+        shared = Shared()
+        return Examples({name: stream.encode(corpus, shared) for name, stream in self.streams.items()})
+
+    def predict_examples(self, examples: Examples) -> np.ndarray:
+        """[N, heads] probabilities of deceptive, from what `encode` gave."""
+        logits = predict_logits(
+            self.module,
+            self._variables_for(examples),
+            examples,
+            {name: branch.layout for name, branch in self.branches.items()},
+            self.devices,
+            limit=self.settings.predict_batch_size,
+            tunings=tuple(
+                tuning for branch in self.branches.values() for tuning in branch.prediction_tunings
+            ),
+        )
+        return probabilities(logits)
+
+    def save(self, folder: Path) -> None:
+        for name, stream in self.streams.items():
+            stream.save(self._folder_of(name, folder))
+        write_arrays(folder, flat(self.variables))
+
+    def restore(self, folder: Path) -> None:
+        for name, stream in self.streams.items():
+            stream.restore(self._folder_of(name, folder))
+        self._build(read_arrays(folder))
 
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
         return dict(zip(_HEADS, self.predict_examples(self.encode(corpus)).T, strict=False))
 
     def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
-        (reader,) = (stream for stream in self.streams.values() if isinstance(stream, TextStream))
-        masked = reader.encode_masked(corpus, variants)
+        inputs = {name: stream.encode_masked(corpus, variants) for name, stream in self.streams.items()}
+        texts = [inputs[name] for name, stream in self.streams.items() if stream.column == "text"]
         # A span can change nothing, as where a word is unknown anyway or a text is cut before it.
-        firsts: dict[tuple[int, bytes], int] = {}
-        equals = [
-            firsts.setdefault((row, np.concatenate(windows).tobytes()), index)
-            for index, ((row, _), windows) in enumerate(zip(variants, masked, strict=True))
-        ]
+        firsts: dict[tuple[object, ...], int] = {}
+        equals = []
+        for index, variant in enumerate(variants):
+            content = [np.hstack(values[index]).tobytes() for values in texts]
+            equals.append(firsts.setdefault((variant.row, *content), index))
         distinct, places = np.unique(equals, return_inverse=True)
-        rows = [variants[index].row for index in distinct]
-        heard = {
-            s.field: s.encode(corpus, training=False)[rows] for s in self.streams.values() if s != reader
+        return self.predict_examples(Examples(inputs).take(distinct))[places, 0]
+
+    def _folder_of(self, name: str, folder: Path) -> Path:
+        """Where a branch's input keeps its files. Those of a free choice of branches could clash."""
+        return folder / name if self.architecture.kind == "network" else folder
+
+    def _build(self, weights: Weights) -> None:
+        modules = {
+            name: branch.module(self.streams[name], self.compute) for name, branch in self.branches.items()
         }
-        examples = Examples(**heard, sequences=[masked[index] for index in distinct])
-        return self.predict_examples(examples)[places, 0]
+        self.module = Network(modules, self.architecture.auxiliary_branch())
+        self.variables = self.devices.replicate(nested(weights))
 
-    def predict_examples(self, examples: Examples) -> np.ndarray:
-        """[N, heads] probabilities of deceptive, from what `encode` gave."""
-        return probabilities(self._predictor.logits(self.variables, examples))
+    def _variables_for(self, examples: Examples) -> Variables:
+        """With branches in the form in which they predict the fastest, which is kept while the variables stay."""
 
-    def save(self, folder: Path) -> None:
-        for stream in self.streams.values():
-            stream.save(folder)
-        write_arrays(folder, flat(self.variables))
+        def prepare(name: str, weights: Weights) -> Weights:
+            leaves = list(weights.values())
+            if name not in self._prepared or any(map(operator.is_not, leaves, self._prepared[name][0])):
+                self._prepared[name] = (
+                    leaves,
+                    self.branches[name].for_prediction(self.module.branches[name], weights),
+                )
+            return self._prepared[name][1]
 
-    def restore(self, folder: Path) -> None:
-        for stream in self.streams.values():
-            stream.restore(folder)
-        self._build()
-        self.variables = self.devices.replicate(nested(read_arrays(folder)))
-
-    def _build(self) -> None:
-        dtype = compute_dtype(self.config.train.precision)
-        branches: dict[str, Any] = {name: stream.branch(dtype) for name, stream in self.streams.items()}
-        self.module = SingleBranch(**branches) if len(branches) == 1 else Hybrid(**branches)
-        lanes = max(stream.lanes for stream in self.streams.values())
-        self._predictor = Predictor(self.module, self.devices, lanes=lanes)
+        changes = {
+            name: functools.partial(prepare, name)
+            for name, branch in self.branches.items()
+            if branch.is_worth_preparing(self.streams[name], examples.inputs[name])
+        }
+        return nested(_changing_branches(changes, flat(self.variables))) if changes else self.variables
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _random_weights(module: nn.Module, pretrained: frozenset[str], key: jax.Array, sample: Batch) -> Weights:
-    return {path: x for path, x in flat(module.init(key, sample)).items() if path not in pretrained}
+def _in_branch(name: str, path: str) -> str:
+    """A path within a branch as a path within the network."""
+    return path.replace("/", f"/{name}/", 1)
 
 
-def _in_branch(name: str, weights: Weights) -> Weights:
-    """Paths within a branch to paths within the network."""
-    return {path.replace("/", f"/{name}/", 1): x for path, x in weights.items()}
+def _changing_branches(changes: Mapping[str, Conversion], weights: Weights) -> Weights:
+    """The network's weights, with each change made to those of its own branch."""
+    changed = {path: x for path, x in weights.items() if path.split("/")[1] not in changes}
+    for name, change in changes.items():
+        own = {
+            path.replace(f"/{name}/", "/", 1): x for path, x in weights.items() if path.split("/")[1] == name
+        }
+        changed |= {_in_branch(name, path): x for path, x in change(own).items()}
+    return changed
 
 
-def _of_branch(name: str, weights: Weights) -> Weights:
-    return {path.replace(f"/{name}/", "/", 1): x for path, x in weights.items() if path.split("/")[1] == name}
+def _random_weights(module: Network, given: Weights, examples: Examples, seed: int) -> Weights:
+    """Host arrays for all of the module's variables that are not `given`."""
+    inputs = [(name, x.shape[1:], x.dtype, name in examples.sequences) for name, x in examples.arrays.items()]
+    shapes = [(path, np.shape(x), np.result_type(x)) for path, x in sorted(given.items())]
+    return jax.device_get(_initializer(module, tuple(inputs), tuple(shapes))(np.uint32(seed)))
+
+
+@functools.lru_cache(KEPT_PROGRAMS)
+def _initializer(module: nn.Module, inputs: tuple, given: tuple) -> Callable[[np.uint32], Weights]:
+    def initialise(seed: jax.Array) -> Weights:
+        """Only the shapes of the batch and of the given weights matter, so all work on them is compiled away."""
+        batch: dict[str, jax.Array | Packed] = {}
+        for name, shape, dtype, is_sequence in inputs:
+            if is_sequence:
+                batch[name] = Packed(jnp.zeros((1, 2, *shape), dtype), jnp.ones((1, 2), int))
+            else:
+                batch[name] = jnp.zeros((1, *shape), dtype)
+        known = {path: jnp.zeros(shape, dtype) for path, shape, dtype in given}
+        variables = module.apply(
+            nested(known), Batch(jnp.ones(1, bool), batch), rngs={"params": random_key(seed)},
+            mutable=["params", "batch_stats", "scaler"],
+        )[1]  # fmt: skip
+        return {path: x for path, x in flat(variables).items() if path not in known}
+
+    return jax.jit(initialise, compiler_options=cpu_options("once"))

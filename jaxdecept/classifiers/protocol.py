@@ -1,21 +1,65 @@
 """All that experiments and analyses know of a classifier."""
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import optax
 
+from jaxdecept.data import Split
 from jaxdecept.data.corpus import Corpus, require_corpus
+from jaxdecept.engine.member import Watcher
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.features.masking import Variant
+from jaxdecept.inputs.base import Shared
 
 _ROWS_AT_ONCE = 8192  # prediction holds the features of no more rows than this
 _CHARACTERS_AT_ONCE = 8_000_000  # nor of variants with more text than about this
 
-EpochWatcher = Callable[[Mapping[str, Any]], None]
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One training of a job, such as a fold. The job's tasks have the same `corpus`, `shared` and `job_rows`."""
+
+    corpus: Corpus
+    split: Split
+    shared: Shared
+    job_rows: np.ndarray  # the rows that any task of the job trains on
+    scratch: Path | None = None  # work left here is resumed
+    watch: Watcher | None = None  # a network shows it each epoch's record
+    optimizer: optax.GradientTransformation | None = None
+    name: str = ""  # which task of its job it is; a run that stands alone has none
+
+    @classmethod
+    def alone(cls, corpus: Corpus, split: Split, **options: Any) -> Self:
+        """The only task of its job. `options` are the other fields."""
+        return cls(corpus, split, Shared(training=True), split.train, **options)
+
+    @property
+    def train(self) -> Corpus:
+        return self.rows(self.split.train)
+
+    @property
+    def job(self) -> Corpus:
+        return self.rows(self.job_rows)
+
+    def rows(self, indices: np.ndarray) -> Corpus:
+        """These rows of the corpus, as one object for all tasks, so that what is made of them is shared too."""
+        return self.shared.once(("rows", self.corpus, indices.tobytes()), lambda: self.corpus.take(indices))
+
+
+EpochWatcher = Watcher
+
+
+class Fitted(NamedTuple):
+    record: Mapping[str, Any]  # of the training, for JSON
+    test: dict[str, np.ndarray]  # each head's probabilities for the test rows
+    test_seconds: float
 
 
 class Classifier(ABC):
@@ -24,22 +68,30 @@ class Classifier(ABC):
     def columns(self) -> tuple[str, ...]:
         """What it reads: "audio", "text" or both."""
 
+    @property
+    def most_together(self) -> int:
+        """How many tasks are worth giving to `fit_together` at once."""
+        return 1
+
     def check_sources(self) -> None:  # noqa: B027
         """Refuse now what `fit` would refuse of the settings: a missing file, encoder or package."""
 
     @abstractmethod
-    def fit(
-        self,
-        train: Corpus,
-        validation: Corpus,
-        *,
-        scratch: Path | None = None,
-        watch: EpochWatcher | None = None,
-    ) -> Mapping[str, Any]:
-        """Learn, and give a JSON record of the training. Work left in `scratch` is resumed.
+    def fit(self, task: Task) -> Fitted:
+        """Learn from the task's training and validation rows, and only then predict its test rows."""
 
-        A network shows each epoch's record to `watch`, which may stop it by raising.
-        """
+    @classmethod
+    def fit_together(
+        cls, models: Sequence[Self], tasks: Sequence[Task], on_end: Callable[[int, Fitted | Exception], None]
+    ) -> None:
+        """Fit each model to its task, in any order, and call `on_end(its index, its outcome)` as it ends."""
+        for index, (model, task) in enumerate(zip(models, tasks, strict=True)):
+            outcome: Fitted | Exception
+            try:
+                outcome = model.fit(task)
+            except Exception as error:  # the caller decides whether the others go on
+                outcome = error
+            on_end(index, outcome)
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
@@ -64,7 +116,7 @@ class Classifier(ABC):
         self._require_columns(corpus)
         if not len(corpus):
             return {"main": np.zeros(0)}
-        chunks = np.array_split(np.arange(len(corpus)), -(-len(corpus) // _ROWS_AT_ONCE))
+        chunks = np.array_split(np.arange(len(corpus)), math.ceil(len(corpus) / _ROWS_AT_ONCE))
         parts = [self._predict(corpus.take(rows)) for rows in chunks]
         return {head: np.concatenate([part[head] for part in parts]) for head in parts[0]}
 
@@ -79,10 +131,8 @@ class Classifier(ABC):
                 "This model reads no text, so there is nothing to mask. Give a model that does."
             )
         self._require_columns(corpus)
-        texts, wanted = (
-            corpus.texts or (),
-            [Variant(row, tuple((a, b) for a, b in spans)) for row, spans in variants],
-        )
+        texts = corpus.texts or ()
+        wanted = [Variant(row, tuple((a, b) for a, b in spans)) for row, spans in variants]
         distinct = sorted(set(wanted))
         for row, spans in distinct:
             if not (0 <= row < len(texts) and all(0 <= a <= b <= len(texts[row]) for a, b in spans)):

@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from jaxdecept.cli import options
+from jaxdecept.cli import hosts, options
 from jaxdecept.cli.runtime import configure_jax
 
 
@@ -11,13 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help=options.CONFIG_HELP)
     options.add_training_options(parser, demo=True)
     parser.add_argument("--seeds", type=int, help="train this many runs, into --out/seed-0 and so on")
-    hosts = parser.add_argument_group("several hosts")
-    hosts.add_argument(
-        "--distributed", action="store_true", help="find the other hosts, on TPUs or under Slurm"
-    )
-    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
-    hosts.add_argument("--processes", type=int, help="how many processes take part")
-    hosts.add_argument("--process-id", type=int, help="this process's number, from 0")
+    hosts.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -29,10 +23,9 @@ def run(args: argparse.Namespace) -> None:
 
     config = read_config(args.config, dict(args.set))
     corpus = options.read_data(args)
-    configure_jax()
-    hosts = args.coordinator, args.processes, args.process_id
-    if args.distributed or any(value is not None for value in hosts):
-        devices.join_hosts(*hosts)
+    configure_jax(several_hosts=hosts.are_several(args))
+    if hosts.are_several(args):
+        hosts.join(args)
     if not devices.is_first_host():
         logging.getLogger("jaxdecept").setLevel(logging.ERROR)
     runs = [args.out]

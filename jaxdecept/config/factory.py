@@ -9,7 +9,9 @@ from jaxdecept.config.reading import Config, FusionModel
 
 
 def make_classifier(config: Config) -> Classifier:
-    model, seed, weighted = config.model, config.seed, config.train.class_weights
+    model = config.model
+    seed = config.seed
+    weighted = config.train.class_weights
     match model:
         case NgramModel():
             return LinearClassifier(model, seed=seed, class_weights=weighted)
@@ -19,4 +21,4 @@ def make_classifier(config: Config) -> Classifier:
             return Fusion(
                 {name: make_classifier(member.with_seed(seed)) for name, member in model.members.items()}
             )
-    return NeuralClassifier(config)
+    return NeuralClassifier(model, config.features, config.train, seed=seed)

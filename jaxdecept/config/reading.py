@@ -12,7 +12,8 @@ import msgspec
 import tomli_w
 from flax.traverse_util import flatten_dict
 
-from jaxdecept.classifiers.branches import ARCHITECTURES, Architecture
+from jaxdecept.classifiers.architectures import HybridSettings, NetworkSettings
+from jaxdecept.classifiers.branch import BRANCHES, Architecture, Branch
 from jaxdecept.classifiers.forest import ForestModel
 from jaxdecept.classifiers.linear import NgramModel
 from jaxdecept.config.search_space import TuneSettings
@@ -35,7 +36,8 @@ class FusionModel:
 
 
 _MODELS: dict[str, type] = {
-    **ARCHITECTURES,
+    "hybrid": HybridSettings,
+    "network": NetworkSettings,
     "ngram": NgramModel,
     "forest": ForestModel,
     "forest-ngram": ForestModel,
@@ -82,14 +84,41 @@ def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
     table = _as_table(source)
     for key, value in (overrides or {}).items():
         _assign(table, key, str(value) if isinstance(value, Path) else value)
-    model = table.get("model")
-    kind = model.get("kind") if isinstance(model, dict) else None
-    if not isinstance(kind, str) or kind not in _MODELS:
-        problem = "The config has no model.kind." if kind is None else f"Unknown model.kind {kind!r}."
-        raise ConfigError(f"{problem} {suggest(str(kind), _MODELS)}")
-    members = _take_members(table, overrides or {}) if kind == "fusion" else None
-    config = build(Config, table, hints={"model": _MODELS[kind]})
-    return config if members is None else dataclasses.replace(config, model=FusionModel(members=members))
+    kind = _kind_of(table.get("model"), "model", BRANCHES | _MODELS)
+    if kind is FusionModel:
+        members = _take_members(table, overrides or {})
+        return dataclasses.replace(
+            build(Config, table, hints={"model": kind}), model=FusionModel(members=members)
+        )
+    if kind is NetworkSettings:
+        branches = _take_branches(table["model"])
+        config = build(Config, table, hints={"model": kind})
+        return dataclasses.replace(config, model=dataclasses.replace(config.model, branches=branches))  # type: ignore[type-var,call-arg]
+    return build(Config, table, hints={"model": kind})
+
+
+def _kind_of(table: object, name: str, known: Mapping[str, type]) -> type:
+    """The class of settings that the table `name` asks for."""
+    kind = table.get("kind") if isinstance(table, dict) else None
+    if kind is None:
+        raise ConfigError(f"The config has no {name}.kind. {suggest('', known)}")
+    if not isinstance(kind, str) or kind not in known:
+        raise ConfigError(
+            f"Unknown {name}.kind {kind!r}. {suggest(str(kind), known)} "
+            "For a branch of your own, call jaxdecept.register_branch first."
+        )
+    return known[kind]
+
+
+def _take_branches(model: dict[str, Any]) -> dict[str, Branch]:
+    tables = model.pop("branches", None)
+    if not isinstance(tables, dict) or not tables:
+        raise ConfigError('A network needs tables such as [model.branches.NAME] with kind = "dnn".')
+    branches = {}
+    for name, table in tables.items():
+        key = f"model.branches.{name}"
+        branches[name] = build(_kind_of(table, key, BRANCHES), table, prefix=f"{key}.")
+    return branches
 
 
 def _take_members(table: dict[str, Any], overridden: Collection[str]) -> dict[str, Config]:

@@ -1,23 +1,31 @@
-"""Orbax checkpoints of work under way."""
+"""Orbax checkpoints of work under way: named arrays, the progress, and a format version."""
 
 import dataclasses
+import json
 import logging
+import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
-from jaxdecept.devices import first_hosts_choice, on_any_host
-from jaxdecept.engine.interrupts import held_signals
+from jaxdecept.devices import first_hosts_choice
 from jaxdecept.engine.schedule import Progress
 from jaxdecept.errors import RunError
 
 log = logging.getLogger(__name__)
+
+FORMAT = 2  # format 1 is a list of arrays in tree order, and has no version
+
+_VERSIONS = "format", "first_format"
+_FIRST_SECONDS = 10.0  # a job that ends sooner is not worth a checkpoint
+_ONE_AT_A_TIME = threading.Lock()  # Orbax numbers its operations in one counter for the whole process
+
+Tree = TypeVar("Tree")
 
 
 class _Uncopied(np.ndarray):
@@ -34,69 +42,116 @@ class Checkpoints:
     """
 
     def __init__(self, folder: Path, *, seconds: float) -> None:
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
-        )
-        arrays = ocp.PyTreeCheckpointHandler(use_compression=False)  # weights hardly compress
-        handlers = {"arrays": arrays, "progress": ocp.JsonCheckpointHandler()}
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options, item_handlers=handlers)
+        self.folder = folder
         self._seconds = seconds
-        self._last_saved = time.monotonic()
-        self._signals: Sequence[int] = ()
+        self._due_at: float | None = None
 
     @property
     def step(self) -> int | None:
-        """The step of the latest checkpoint."""
-        return self._manager.latest_step()
+        """The step of the latest checkpoint. One that is not yet whole has a suffix."""
+        return max((int(path.name) for path in self.folder.glob("*") if path.name.isdigit()), default=None)
 
     @property
-    def is_urgent(self) -> bool:
-        """Whether a signal waits. Several hosts must wait for a step at which they all ask."""
-        return bool(self._signals) and jax.process_count() == 1
+    def first_format(self) -> int:
+        """The format of the release that began this work."""
+        return FORMAT if self.step is None else self._record().get("first_format", 1)
 
-    @contextmanager
-    def before_signals(self) -> Iterator[None]:
-        """In this block, Ctrl-C and SIGTERM wait for the next `save_if_due`, which saves and then stops."""
-        with held_signals() as self._signals:
-            yield
-
-    def save_if_due(self, arrays: Callable[[], Any], progress: Progress, *, force: bool = False) -> None:
-        """All hosts must call this at the same steps."""
-        stopping = on_any_host(bool(self._signals))
-        if force or stopping or first_hosts_choice(time.monotonic() - self._last_saved >= self._seconds):
-            self.save(arrays(), progress)
-        if stopping:
-            log.info("Saved step %d", progress.step)
-            raise KeyboardInterrupt
+    def is_due(self) -> bool:
+        """All hosts must call this at the same steps. The clock starts at the first call, after compiling."""
+        if self._due_at is None:
+            self._due_at = time.monotonic() + min(self._seconds, _FIRST_SECONDS)
+        return first_hosts_choice(time.monotonic() >= self._due_at)
 
     def save(self, arrays: Any, progress: Progress) -> None:
-        items = ocp.args.Composite(
-            arrays=ocp.args.PyTreeSave([np.asarray(x).view(_Uncopied) for x in jax.tree.leaves(arrays)]),
-            progress=ocp.args.JsonSave(dataclasses.asdict(progress)),
-        )
+        """Store a tree of host arrays. All hosts must call this."""
+        import orbax.checkpoint as ocp  # slow to import
+
+        if progress.step == self.step:
+            return
+        named = {name: np.asarray(x).view(_Uncopied) for name, x in _by_name(arrays).items()}
+        record = dataclasses.asdict(progress) | {"format": FORMAT, "first_format": self.first_format}
+        items = ocp.args.Composite(arrays=ocp.args.PyTreeSave(named), progress=ocp.args.JsonSave(record))
         try:
-            self._manager.save(progress.step, args=items, force=True)
+            with self._manager() as manager:
+                manager.save(progress.step, args=items, force=True)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
             cause = str(error).rpartition(": ")[2]
             raise RunError(
-                f"A checkpoint cannot be written in {self._manager.directory} ({cause}). "
+                f"A checkpoint cannot be written in {self.folder} ({cause}). "
                 "Make room on that disk, and run the same command to carry on."
             ) from error
-        self._last_saved = time.monotonic()
+        self._due_at = time.monotonic() + self._seconds
 
-    def restore(self, like: Any) -> tuple[Any, Progress]:
-        """The latest arrays, in the structure of `like`."""
-        leaves, structure = jax.tree.flatten(like)
-        items = ocp.args.Composite(arrays=ocp.args.PyTreeRestore(leaves), progress=ocp.args.JsonRestore())
+    def restore(
+        self, like: Tree, from_format_1: Callable[[list[np.ndarray]], Tree] | None = None
+    ) -> tuple[Tree, Progress]:
+        """The latest arrays, in the structure and the shapes of `like`.
+
+        `from_format_1` converts that format's list, where it is not simply the leaves of `like`.
+        """
+        import orbax.checkpoint as ocp
+
+        record = self._record()
+        version = record.get("format", 1)
+        if version > FORMAT:
+            raise RunError(
+                f"{self.folder} has format {version}, and we read up to {FORMAT}. Upgrade jaxdecept."
+            )
+        structure = jax.tree.structure(like)
+        with self._reading(), self._manager() as manager:
+            stored = manager.restore(self.step, args=ocp.args.Composite(arrays=ocp.args.PyTreeRestore()))[
+                "arrays"
+            ]
+            if version == 1:
+                arrays = (from_format_1 or structure.unflatten)(stored)
+            else:
+                arrays = structure.unflatten([stored[name] for name in _by_name(like)])
+            for (name, x), wanted in zip(_by_name(arrays).items(), jax.tree.leaves(like), strict=True):
+                if np.shape(x) != np.shape(wanted):
+                    raise ValueError(f"{name} has the shape {np.shape(x)}, not {np.shape(wanted)}")
+            progress = Progress(**{key: value for key, value in record.items() if key not in _VERSIONS})
+        log.info("Resuming from step %d", progress.step)
+        return arrays, progress
+
+    def _record(self) -> dict[str, Any]:
+        with self._reading():
+            return json.loads((self.folder / str(self.step) / "progress" / "metadata").read_bytes())
+
+    @contextmanager
+    def _manager(self) -> Iterator[Any]:
+        import orbax.checkpoint as ocp
+
+        handlers = ocp.handlers.DefaultCheckpointHandlerRegistry()
+        arrays = ocp.PyTreeCheckpointHandler(use_compression=False)  # weights hardly compress
+        handlers.add("arrays", ocp.args.PyTreeSave, arrays)
+        handlers.add("arrays", ocp.args.PyTreeRestore, arrays)
+        handlers.add("progress", ocp.args.JsonSave, ocp.JsonCheckpointHandler())
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=ocp.checkpoint_managers.LatestN(1),
+            enable_async_checkpointing=False,
+            cleanup_tmp_directories=True,
+        )
+        folder = self.folder.resolve()
+        with (
+            _ONE_AT_A_TIME,
+            ocp.CheckpointManager(folder, options=options, handler_registry=handlers) as manager,
+        ):
+            yield manager
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            restored = self._manager.restore(self.step, args=items)
+            yield
         except Exception as error:  # Orbax, TensorStore and JSON each have their own
             raise RunError(
-                f"The checkpoint in {self._manager.directory} is damaged ({str(error)[:200]}). "
+                f"The checkpoint in {self.folder} is damaged ({str(error)[:200]}). "
                 "Delete that folder to train from the start."
             ) from error
-        log.info("Resuming from step %d", self.step)
-        return jax.tree.unflatten(structure, restored["arrays"]), Progress(**restored["progress"])
 
-    def close(self) -> None:
-        self._manager.close()
+
+def _by_name(tree: Any) -> dict[str, Any]:
+    """Leaves under names such as "optimizer:adam:mu:params:head:kernel". Orbax keeps "/" and "." to itself."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=":").replace("/", ":"): x
+        for path, x in jax.tree.leaves_with_path(tree)
+    }

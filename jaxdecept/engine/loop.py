@@ -1,194 +1,267 @@
-"""The one training loop."""
+"""The one training loop, for one member or for several under `vmap`.
 
+The host plans chunks of steps as indices, and one dispatch takes a whole chunk. Features, weights, the
+optimizer's state and the best weights stay on the device. Signals and checkpoints are seen to between chunks.
+"""
+
+import itertools
 import logging
 import math
+import operator
 import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import nullcontext
-from typing import Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from tqdm.auto import tqdm
 
-from jaxdecept import metrics
 from jaxdecept.batch import Batch
-from jaxdecept.devices import is_first_host
+from jaxdecept.devices import Devices, Tuning, is_first_host, on_accelerator, on_any_host
 from jaxdecept.engine import schedule
-from jaxdecept.engine.checkpoint import Checkpoints
-from jaxdecept.engine.examples import Examples
-from jaxdecept.engine.packing import Packer
-from jaxdecept.engine.plan import deal, even_out, into_batches
-from jaxdecept.engine.predict import Predictor, probabilities
-from jaxdecept.engine.rates import take_rates
-from jaxdecept.engine.settings import TrainSettings
-from jaxdecept.engine.step import Fixed, Moment, Objective, Recipe, State, compiled_step, fresh_optimizer
-from jaxdecept.engine.weights import Weights, nested
-from jaxdecept.errors import TrainingError
+from jaxdecept.engine.feed import Feed, padded
+from jaxdecept.engine.member import Course, Member, Saved, Trained
+from jaxdecept.engine.packing import Arranged, Packer, round_up
+from jaxdecept.engine.predict import in_row_order
+from jaxdecept.engine.step import Chunk, Learnt, compile_programs
 
 log = logging.getLogger(__name__)
 
-_STEPS_BETWEEN_CHECKS = 16  # a check waits for the device, and for the other hosts
+# In the units of `Member.work_per_step`: about a second, which is how long a signal may have to wait.
+_WORK_PER_DISPATCH = {"cpu": 1.5e11, "accelerator": 3e13}
+_SMALL_MODEL = 1_000_000  # weights
+_QUIET_SECONDS = 2
+
+Tree = TypeVar("Tree")
+
+
+class _Round(NamedTuple):
+    """One dispatch: each member's steps, which have the shapes of `like`."""
+
+    like: Arranged
+    steps: list[list[Arranged]]
 
 
 class Trainer:
-    """Trains the predictor's module on its devices, from the host arrays `weights`.
-
-    Paths in `frozen` get no gradient, which also spares the backward pass through them.
-    Paths in `pretrained` learn at the encoder's rate. Batches and dropout follow from `seed` and the
-    step number alone, so a resumed run equals an unbroken one.
-    """
+    """Trains one member on all of the `devices`; or several `side_by_side`, each on one of them."""
 
     def __init__(
         self,
-        predictor: Predictor,
-        weights: Weights,
-        settings: TrainSettings,
-        train: Examples,
-        validation: Examples | None = None,
+        members: Sequence[Member],
+        devices: Devices,
+        feed: Feed | None = None,
         *,
-        seed: int,
-        frozen: Collection[str] = (),
-        pretrained: Collection[str] = (),
-        checkpoints: Checkpoints | None = None,
+        side_by_side: bool = False,
     ) -> None:
-        assert train.labels is not None
-        self.settings, self.train, self.validation = settings, train, validation
-        self.predictor, self.seed, self.checkpoints = predictor, seed, checkpoints
-        devices = predictor.devices
-        self.batch_size = min(settings.batch_size, len(train))
-        self.steps_per_epoch = math.ceil(len(train) / self.batch_size)
-        self.packer = Packer(train, max(self.batch_size / (devices.count * settings.accumulate), 1))
-        module, dropout_rates = take_rates(predictor.module)
-        recipe = Recipe(settings.optimizer, settings.clip_norm, settings.weight_decay, settings.l2 > 0)
-        self._update = compiled_step(module, recipe, frozenset(pretrained), devices)
+        first = members[0]
+        self.courses = [Course(member, 1 if side_by_side else devices.count) for member in members]
+        self._devices = devices
+        self._feed = feed or Feed(devices)
+        self._side_by_side = side_by_side
+        self._idle = -len(members) % devices.count if side_by_side else 0  # places that only fill the devices
+        is_small = sum(map(np.size, first.weights.values())) < _SMALL_MODEL
+        tunings: tuple[Tuning, ...] = ("unsplit", "quick") if is_small else ()
+        kind = first.optimizer_kind()
+        self._bundles = kind.bundles
+        self.programs = compile_programs(first.module, kind, devices, tunings, side_by_side=side_by_side)
+        budget = _WORK_PER_DISPATCH["accelerator" if on_accelerator() else "cpu"]
+        steps_per_epoch = round_up(math.ceil(len(first.job_rows) / first.batch_size), per_doubling=2)
+        self._most_steps = int(np.clip(budget / first.work_per_step, 1, steps_per_epoch))
 
-        params = {p: x for p, x in weights.items() if p.startswith("params/") and p not in frozen}
-        statistics = {p: x for p, x in weights.items() if p.startswith("batch_stats/")}
-        self.constants = {p: x for p, x in weights.items() if p not in params and p not in statistics}
-        self.class_weights = _class_weights(train.labels, settings)
-        shares = np.float32(settings.auxiliary_weight), np.float32(settings.l2 / len(train))
-        objective = Objective(self.class_weights, *shares, dropout_rates)
-        self.fixed = devices.replicate(Fixed(self.constants, objective, np.uint32(seed)))
+        self._place_constants(members)
+        self.learnt = self._place([member.learnt() for member in members])
+        self.optimizer = self.programs.start(self.learnt, (self._fixed, self._common), self._no_plan())
+        self.best = self.learnt
+        if any(member.checkpoints and member.checkpoints.step is not None for member in members):
+            restored = map(Course.restore, self.courses, self._on_host(self._saved()))
+            self.learnt, self.optimizer, self.best = self._place(list(restored))
+        self._validation = [course.held_out_steps(course.member.validation_rows) for course in self.courses]
+        self._validation_plans = self._held_out_plans(self._validation, keep=True)
 
-        state = State(params, statistics, fresh_optimizer(recipe, params))
-        self.best, self.progress = params | statistics, schedule.Progress()
-        if checkpoints and checkpoints.step is not None:
-            (state, self.best), self.progress = checkpoints.restore((state, self.best))
-        self.state, self._plateau = devices.replicate(state), 1.0
-
-    def run(self, watch: Callable[[schedule.Epoch], None] | None = None) -> Weights:
-        """Train to the end, and give the weights of the epoch that is kept. `watch` sees each epoch."""
-        with self.checkpoints.before_signals() if self.checkpoints else nullcontext():
-            while not schedule.is_done(self.settings, self.progress.history):
-                self.train_epoch()
+    def run(self, is_stopping: Callable[[], bool] = bool) -> list[Trained | Exception]:
+        """Train every member to its end. Once `is_stopping`, save and raise `KeyboardInterrupt`."""
+        with ThreadPoolExecutor(1) as pool:
+            if self._validation_plans and self._devices.count == 1:  # the two programs compile at once
+                pool.submit(self._predict, self.learnt, *self._validation_plans[0])
+            while not all(course.has_ended for course in self.courses):
+                self.train_epoch(is_stopping)
                 self._close_epoch()
-                self._save_if_due(force=len(self.progress.history) == 1)
-                if watch:
-                    watch(self.progress.history[-1])
-        return self.constants | self.best
-
-    def epoch_rows(self, epoch: int) -> np.ndarray:
-        """[steps, batch size] the rows of each batch of an epoch, with -1 for filler."""
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.train))
-        return even_out(into_batches(order, self.batch_size), self.train.lengths)
-
-    def batches(self, epoch: int, first: int = 0) -> Iterator[Batch]:
-        """An epoch's batches from the `first` on, with the leading axes [devices, parts]."""
-        lengths = self.train.lengths
-        for rows in self.epoch_rows(epoch)[first:]:
-            parts = deal(rows, lengths, self.settings.accumulate)
-            yield self.packer.pack(
-                np.stack([deal(part, lengths, self.predictor.devices.count) for part in parts], 1)
-            )
-
-    def take_step(self, state: State, batch: Batch) -> tuple[State, jax.Array]:
-        """The state after the step that `progress` has reached, and the summed loss. `state` is used up."""
-        settings, step = self.settings, self.progress.step
-        factor = self._plateau * schedule.rate_factor(settings, step, settings.epochs * self.steps_per_epoch)
-        rates = (
-            np.float32(factor * settings.learning_rate),
-            np.float32(factor * settings.encoder_learning_rate),
-        )
-        return self._update(state, (self.fixed, Moment(np.uint32(step), *rates)), batch)
-
-    def train_epoch(self) -> None:
-        """Take the remaining steps of the epoch under way."""
-        progress, epoch = self.progress, len(self.progress.history)
-        done = progress.step % self.steps_per_epoch
-        self._plateau = schedule.plateau_factor(self.settings, progress.history)
-        bar = tqdm(
-            self.batches(epoch, done), f"epoch {epoch + 1}/{self.settings.epochs}", self.steps_per_epoch,
-            initial=done, leave=False, disable=None if is_first_host() else True,
-        )  # fmt: skip
-        losses: list[jax.Array] = []
+                self._save_if_due(is_stopping)
         started = time.perf_counter()
-        for batch in bar:
-            self.state, loss = self.take_step(self.state, batch)
-            progress.step += 1
-            if losses:
-                losses[-1].block_until_ready()  # stay one step ahead of the device, and no more
-            losses.append(loss)
-            at_end = progress.step % self.steps_per_epoch == 0
-            is_urgent = self.checkpoints and self.checkpoints.is_urgent
-            if at_end or is_urgent or progress.step % _STEPS_BETWEEN_CHECKS == 0:
-                for value in jax.device_get(losses):
-                    progress.loss_sum += float(value)
-                losses.clear()
-                progress.seconds += time.perf_counter() - started
-                self._require_finite("training loss", progress.loss_sum)
-                if not at_end:
-                    self._save_if_due()
-                started = time.perf_counter()
+        tests = [course.held_out_steps(course.member.test_rows) for course in self.courses]
+        logits = self._logits(self.best, tests, self._held_out_plans(tests, keep=False))
+        seconds = time.perf_counter() - started
+        outcomes: list[Trained | Exception] = []
+        for course, best, test_logits in zip(self.courses, self._on_host(self.best), logits, strict=True):
+            if course.error is None:
+                course.check_finite("weights", best)
+            member = course.member
+            weights = member.to_stored(member.weights | best.params | best.statistics)
+            own_logits = np.zeros((0, 1, 2)) if test_logits is None else test_logits
+            outcomes.append(course.error or Trained(weights, course.progress.history, own_logits, seconds))
+        return outcomes
+
+    def train_epoch(self, is_stopping: Callable[[], bool] = bool) -> None:
+        """Take the remaining steps of each member's epoch."""
+        first = self.courses[0]
+        title = f"epoch {len(first.progress.history) + 1}/{first.member.settings.epochs}"
+        is_shown = is_first_host() and not first.member.name
+        left = [course.steps_left() for course in self.courses]
+        with tqdm(
+            desc=title,
+            total=len(left[0]),
+            leave=False,
+            delay=_QUIET_SECONDS,
+            disable=None if is_shown else True,
+        ) as bar:
+            while any(left):
+                chunk = self._next_round(left, self._chunk_length)
+                self.take_steps(chunk.like, chunk.steps)
+                bar.update(len(chunk.steps[0]))
+                left = [course.steps_left() for course in self.courses]
+                if any(left):
+                    self._save_if_due(is_stopping)
+
+    def take_steps(self, like: Arranged, steps: Sequence[Sequence[Arranged]]) -> None:
+        """One dispatch, of each member's steps in the shapes of `like`."""
+        started = time.perf_counter()
+        chunks = []
+        for course, own in zip(self.courses, steps, strict=True):
+            plateau = schedule.plateau_factor(course.member.settings, course.progress.history)
+            chunks.append(Chunk(np.int32(course.progress.step), np.int32(len(own)), np.float32(plateau)))
+        plan = self._plan([course.packer for course in self.courses], like, steps, self._chunk_length(like))
+        shared = (self.learnt, self._fixed, self._joined(chunks)), self._common
+        self.optimizer, self.learnt, losses = self.programs.train(self.optimizer, shared, plan)
+        for course in self.courses:  # while the device works
+            following = len(course.progress.history) + 1
+            if not course.has_ended and following < course.member.settings.epochs:
+                course.epoch_steps(following)
+        for course, own, own_losses in zip(self.courses, steps, self._on_host(losses), strict=True):
+            if own:
+                course.add_steps(own_losses[: len(own)], time.perf_counter() - started)
 
     def _close_epoch(self) -> None:
-        progress = self.progress
-        record: schedule.Epoch = {"train_loss": progress.loss_sum / len(self.train), **self._validate()}
-        scores = ", ".join(f"{name.replace('_', ' ')} {x:.3f}" for name, x in record.items() if x is not None)
-        progress.history.append(record | {"seconds": progress.seconds})
-        log.info(
-            "epoch %d: %s, %.1f rows/s", len(progress.history), scores, len(self.train) / progress.seconds
+        logits = self._logits(self.learnt, self._validation, self._validation_plans)
+        is_best = [
+            not course.has_ended and course.close_epoch(own)
+            for course, own in zip(self.courses, logits, strict=True)
+        ]
+        if all(is_best):
+            self.best = self.learnt  # a dispatch leaves the weights that it starts from as they are
+        elif any(is_best):
+            self.best = _choose(self._joined(list(map(np.bool_, is_best))), self.learnt, self.best)
+
+    def _save_if_due(self, is_stopping: Callable[[], bool]) -> None:
+        stopping = on_any_host(is_stopping())
+        states = None
+        for number, course in enumerate(self.courses):
+            checkpoints = course.member.checkpoints
+            if checkpoints is None or course.error or not (stopping or checkpoints.is_due()):
+                continue
+            states = states or self._on_host(self._saved())
+            if course.check_finite("weights", states[number]):
+                checkpoints.save(states[number], course.progress)
+                if stopping:
+                    log.info("Saved step %d", course.progress.step)
+        if stopping:
+            raise KeyboardInterrupt
+
+    def _saved(self) -> Saved:
+        return Saved(self.learnt, self.optimizer, self.best)
+
+    def _logits(
+        self, learnt: Learnt, steps: list[list[Arranged]], plans: list[tuple[_Round, Batch | None]]
+    ) -> list[np.ndarray | None]:
+        """Each member's [rows, heads, 2] for its held-out `steps`, or None if it has none."""
+        outputs = self._on_host([self._predict(learnt, *each) for each in plans])
+        logits: list[np.ndarray | None] = []
+        for number, own in enumerate(steps):
+            taken = [bool(each.steps[number]) for each, _ in plans]
+            logits.append(in_row_order(own, itertools.compress(outputs[number], taken)) if own else None)
+        return logits
+
+    def _predict(self, learnt: Learnt, batch: _Round, plan: Batch | None) -> jax.Array:
+        return self.programs.predict(learnt, (self._fixed, self._common), plan or self._held_out_plan(batch))
+
+    def _held_out_plans(
+        self, steps: list[list[Arranged]], *, keep: bool
+    ) -> list[tuple[_Round, Batch | None]]:
+        """A round for each batch. With `keep`, its plan goes to the device now, unless it carries features."""
+        keep = keep and not self._feed.streamed(self.courses[0].member.examples)
+        plans = []
+        while any(steps):
+            batch = self._next_round(steps, lambda _: 1)
+            plans.append((batch, self._held_out_plan(batch) if keep else None))
+            steps = [own[len(taken) :] for own, taken in zip(steps, batch.steps, strict=True)]
+        return plans
+
+    def _held_out_plan(self, batch: _Round) -> Batch:
+        packers = [course.held_out_packer for course in self.courses]
+        return self._devices.deal_out(self._plan(packers, batch.like, batch.steps, 1))
+
+    def _chunk_length(self, like: Arranged) -> int:
+        return min(self._most_steps, self._feed.most_steps(self.courses[0].member.examples, like))
+
+    @staticmethod
+    def _next_round(left: list[list[Arranged]], length: Callable[[Arranged], int]) -> _Round:
+        """A member whose next step has another shape waits, so that it takes the shapes that it would alone."""
+        like = next(steps[0] for steps in left if steps)
+        most = length(like)
+        return _Round(
+            like,
+            [list(itertools.takewhile(lambda step: step.shapes == like.shapes, own[:most])) for own in left],
         )
-        progress.loss_sum = progress.seconds = 0.0
-        if schedule.best_epoch(self.settings, progress.history) == len(progress.history):
-            # A copy: on the CPU a view would share the buffers that the next step reuses.
-            self.best = jax.tree.map(np.copy, self._on_host(self.state.params | self.state.statistics))
 
-    def _validate(self) -> schedule.Epoch:
-        if not self.validation or self.validation.labels is None:
-            return {}
-        variables = nested(self.state.params, self.state.statistics, self.fixed.weights)
-        logits = self.predictor.logits(variables, self.validation)[:, 0].astype(np.float64)
-        self._require_finite("validation loss", logits)
-        labels = self.validation.labels
-        losses = np.logaddexp(*logits.T) - logits[np.arange(len(labels)), labels]
-        loss = float(np.average(losses, weights=self.class_weights[labels]))
-        scores = metrics.score(labels, probabilities(logits))
-        return {"validation_loss": loss} | {f"validation_{m}": scores[m] for m in ("accuracy", "uar", "f1")}
+    def _plan(
+        self, packers: Sequence[Packer], like: Arranged, steps: Sequence[Sequence[Arranged]], length: int
+    ) -> Batch:
+        """[devices, length, ...], after an axis of members if they are side by side."""
+        plans = []
+        for packer, own in zip(packers, steps, strict=True):
+            plan = jax.tree.map(lambda x: x.swapaxes(0, 1), packer.plan(own, like, length))
+            plans.append(self._feed.fill(plan, packer.examples))
+        return self._joined(plans)
 
-    def _save_if_due(self, *, force: bool = False) -> None:
-        if self.checkpoints:
-            self.checkpoints.save_if_due(
-                lambda: (self._on_host(self.state), self.best), self.progress, force=force
-            )
+    def _no_plan(self) -> np.ndarray:
+        """`pmap` needs something to map over."""
+        return self._joined([np.zeros(1 if self._side_by_side else self._devices.count)] * len(self.courses))
 
-    def _on_host(self, tree: Any) -> Any:
-        """Checked host arrays, which hold only until the next step."""
-        arrays = jax.tree.map(np.asarray, tree)
-        self._require_finite("weights", *jax.tree.leaves(arrays))
-        return arrays
-
-    def _require_finite(self, what: str, *values: Any) -> None:
-        if all(np.isfinite(x).all() for x in values):
-            return
-        saved = self.checkpoints.step if self.checkpoints else None
-        kept = "" if saved is None else f" The last good checkpoint, of step {saved}, is kept."
-        raise TrainingError(
-            f"The {what} turned non-finite by step {self.progress.step}.{kept} "
-            "Lower train.learning_rate, or set train.clip_norm, and train again with --overwrite."
+    def _place_constants(self, members: Sequence[Member]) -> None:
+        features = [self._feed.resident(member.examples) for member in members]
+        common = {name: x for name, x in features[0].items() if all(own[name] is x for own in features)}
+        self._common = {name: self._feed.place(x) for name, x in common.items()}
+        self._fixed = self._place(
+            [
+                course.fixed()._replace(
+                    features={name: padded(x) for name, x in own.items() if name not in common}
+                )
+                for course, own in zip(self.courses, features, strict=True)
+            ]
         )
 
+    def _joined(self, trees: Sequence[Tree]) -> Tree:
+        """The members' host arrays as the programs take them."""
+        if not self._side_by_side:
+            return trees[0]
+        return jax.tree.map(lambda *parts: np.stack(parts), *trees, *[trees[0]] * self._idle)
 
-def _class_weights(labels: np.ndarray, settings: TrainSettings) -> np.ndarray:
-    counts = np.maximum(np.bincount(labels, minlength=2), 1)
-    return (len(labels) / (2 * counts) if settings.class_weights else np.ones(2)).astype(np.float32)
+    def _place(self, trees: Sequence[Tree]) -> Tree:
+        trees = [self._bundles.throughout(self._bundles.join, tree) for tree in trees]
+        if self._side_by_side:
+            return self._devices.deal_out(self._joined(trees))
+        return self._devices.replicate(trees[0])
+
+    def _on_host(self, tree: Any) -> list[Any]:
+        """Each member's part, as host arrays."""
+        arrays = jax.device_get(tree)
+        parts = [arrays]
+        if self._side_by_side:
+            parts = [jax.tree.map(operator.itemgetter(number), arrays) for number in range(len(self.courses))]
+        return [self._bundles.throughout(self._bundles.separate, part) for part in parts]
+
+
+@jax.jit
+def _choose(is_best: jax.Array, learnt: Learnt, best: Learnt) -> Learnt:
+    return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(is_best, new, old), learnt, best)

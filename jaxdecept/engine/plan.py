@@ -32,11 +32,38 @@ def even_out(batches: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return batches
 
 
-def deal(rows: np.ndarray, lengths: np.ndarray, hands: int) -> np.ndarray:
-    """Deal rows [B] into [hands, ceil(B / hands)], longest first and to and fro, so hands weigh alike."""
-    if hands == 1:
+def deal(rows: np.ndarray, lengths: np.ndarray, shares: int) -> np.ndarray:
+    """Deal rows [B] into [shares, ceil(B / shares)], longest first and to and fro, so shares weigh alike."""
+    if shares == 1:
         return rows[None]
     by_length = rows[np.argsort(np.where(rows < 0, 1, -lengths[rows]), kind="stable")]
-    rounds = into_batches(by_length, hands)
+    rounds = into_batches(by_length, shares)
     rounds[1::2] = rounds[1::2, ::-1]
     return rounds.T
+
+
+def training_batches(rows: np.ndarray, lengths: np.ndarray, size: int, seed: int, epoch: int) -> np.ndarray:
+    """[steps, size] an epoch's batches. They follow from the seed and the epoch's number alone."""
+    order = np.random.default_rng([seed, epoch]).permutation(len(rows))
+    return even_out(into_batches(rows[order], size), lengths)
+
+
+def into_shards(batches: np.ndarray, lengths: np.ndarray, devices: int, parts: int) -> np.ndarray:
+    """[steps, size] to [steps, devices, parts, slots]. A step adds up the gradients of its parts."""
+    if devices == parts == 1:
+        return batches[:, None, None]
+    return np.array(
+        [
+            np.stack([deal(part, lengths, devices) for part in deal(rows, lengths, parts)], 1)
+            for rows in batches
+        ]
+    )
+
+
+def prediction_shards(
+    rows: np.ndarray, lengths: np.ndarray, batches: int, devices: int, slots: int
+) -> np.ndarray:
+    """[batches, devices, slots] the rows, dealt so that all shards weigh alike."""
+    dealt = deal(rows, lengths, batches * devices)
+    filled = np.pad(dealt, ((0, 0), (0, slots - dealt.shape[1])), constant_values=-1)
+    return filled.reshape(batches, devices, slots)

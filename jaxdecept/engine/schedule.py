@@ -15,14 +15,7 @@ class Progress:
     loss_sum: float = 0.0  # over the rows of the epoch under way
     seconds: float = 0.0  # spent on the steps of the epoch under way
     history: list[Epoch] = field(default_factory=list)
-
-
-def rate_factor(settings: TrainSettings, step: int, total_steps: int) -> float:
-    """The share of the learning rate at `step`, from warm-up and linear decay."""
-    warmup_steps = int(settings.warmup * total_steps)
-    if step < warmup_steps:
-        return (step + 1) / warmup_steps
-    return (total_steps - step) / (total_steps - warmup_steps) if settings.schedule == "linear" else 1.0
+    was_stopped: bool = False  # by a callback
 
 
 def plateau_factor(settings: TrainSettings, history: list[Epoch]) -> float:
@@ -30,9 +23,11 @@ def plateau_factor(settings: TrainSettings, history: list[Epoch]) -> float:
     factor, lowest, stalled = 1.0, float("inf"), 0
     for epoch in history if settings.schedule == "plateau" else ():
         loss = epoch["train_loss"] or 0.0
-        lowest, stalled = min(lowest, loss), 0 if loss < lowest else stalled + 1
+        stalled = 0 if loss < lowest else stalled + 1
+        lowest = min(lowest, loss)
         if stalled == settings.plateau_epochs:
-            factor, stalled = factor / 2, 0
+            factor /= 2
+            stalled = 0
     return factor
 
 

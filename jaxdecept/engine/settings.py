@@ -32,7 +32,11 @@ class TrainSettings:
     patience: Count = 0  # epochs without a better one before stopping; 0 never stops early
 
     parallel: Parallel = "jit"
+    devices: Count = 0  # how many of JAX's devices to use; 0 is all
+    side_by_side: Literal["auto", "threads", "vmap", "off"] = "auto"  # how folds, seeds and trials share them
     precision: Precision = "auto"
+    fused_attention: bool = True  # cuDNN's kernel, where the GPU has it
+    predict_batch_size: Count = 0  # the most rows that a device predicts at once; 0 chooses by their lengths
     checkpoint_seconds: NonNegative = 60.0  # the least time between checkpoints
 
     def __post_init__(self) -> None:

@@ -1,142 +1,155 @@
-"""One update, as one device sees it."""
+"""The compiled programs of training, as one device sees them."""
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
+from jax.typing import ArrayLike
 
-from jaxdecept.batch import Batch, Logits
-from jaxdecept.devices import AXIS, KEPT_PROGRAMS, Devices
-from jaxdecept.engine.rates import with_rates
-from jaxdecept.engine.weights import Weights, flat, nested
+from jaxdecept.batch import Batch, Logits, Weights, flat, nested
+from jaxdecept.devices import KEPT_PROGRAMS, Devices, Tuning
+from jaxdecept.engine.bundles import Bundles
+from jaxdecept.engine.keys import random_key
+from jaxdecept.engine.optimizers import OptimizerKind, Rates, make_optimizer
+from jaxdecept.engine.packing import gather
+from jaxdecept.engine.predict import head_logits
+
+Features = Mapping[str, jax.Array]  # the inputs that are on the device, by name
 
 
-class State(NamedTuple):
-    """All that an update changes."""
+class Learnt(NamedTuple):
+    """The weights that training changes."""
 
-    params: Weights
+    params: Weights  # on the device, the small ones are in bundles
     statistics: Weights  # of batch norm
-    optimizer: optax.OptState
-
-
-class Objective(NamedTuple):
-    """Numbers that enter the step as arguments, so that other values need no new compilation."""
-
-    class_weights: Any  # [2]
-    auxiliary_weight: Any
-    l2: Any  # per training row
-    dropout_rates: Any  # from `take_rates`
-
-
-class Recipe(NamedTuple):
-    """The settings that are compiled into the step."""
-
-    optimizer: str
-    clip_norm: float = 0.0
-    weight_decay: float = 0.0
-    has_l2: bool = False
-
-
-class Moment(NamedTuple):
-    """What differs from step to step, besides the batch."""
-
-    step: Any
-    learning_rate: Any
-    encoder_learning_rate: Any
 
 
 class Fixed(NamedTuple):
-    """All that stays the same through a run."""
+    """All that stays the same through one model's training. Other values need no new compilation."""
 
-    weights: Weights  # frozen layers and scalers
-    objective: Objective
-    seed: Any
+    weights: Weights  # frozen layers, scalers and dropout rates
+    features: Features  # those that are this model's own, such as its word ids
+    seed: ArrayLike
+    rates: Rates
+    class_weights: ArrayLike  # [2]
+    auxiliary_weight: ArrayLike
 
 
-def summed_loss(logits: Logits, batch: Batch, objective: Objective) -> jax.Array:
+class Chunk(NamedTuple):
+    """Which steps one dispatch takes."""
+
+    first: ArrayLike
+    count: ArrayLike
+    plateau_factor: ArrayLike
+
+
+class Programs(NamedTuple):
+    """Each is called as `(state, (own, features that the models share), plan)`."""
+
+    start: Callable[..., optax.OptState]
+    train: Callable[..., tuple[optax.OptState, Learnt, jax.Array]]
+    predict: Callable[..., jax.Array]
+
+
+def summed_loss(logits: Logits, batch: Batch, fixed: Fixed) -> jax.Array:
     """Cross-entropy over the real rows; with two heads, lambda * auxiliary + (1 - lambda) * main."""
-    losses = optax.softmax_cross_entropy_with_integer_labels(logits.main, batch.labels)
+    is_deceptive = batch.labels == 1
+
+    def losses_of(head: jax.Array) -> jax.Array:
+        return optax.sigmoid_binary_cross_entropy(head[:, 1] - head[:, 0], is_deceptive)
+
+    losses = losses_of(logits.main)
     if logits.auxiliary is not None:
-        auxiliary = optax.softmax_cross_entropy_with_integer_labels(logits.auxiliary, batch.labels)
-        losses = objective.auxiliary_weight * auxiliary + (1 - objective.auxiliary_weight) * losses
-    return jnp.where(batch.real, losses * objective.class_weights[batch.labels], 0).sum()
-
-
-def make_optimizer(recipe: Recipe) -> optax.GradientTransformation:
-    """The direction of an update. The step scales it by the learning rates."""
-    stages = [optax.clip_by_global_norm(recipe.clip_norm)] if recipe.clip_norm else []
-    if recipe.optimizer == "adam":
-        stages.append(optax.scale_by_adam())
-    if recipe.weight_decay:
-        stages.append(optax.add_decayed_weights(recipe.weight_decay, mask=_matrices))
-    return optax.chain(*stages, optax.identity())
-
-
-def fresh_optimizer(recipe: Recipe, params: Any) -> optax.OptState:
-    """The optimizer's first state, as host arrays. Every stage starts from zeros."""
-    shapes = jax.eval_shape(make_optimizer(recipe).init, params)
-    return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+        losses = fixed.auxiliary_weight * losses_of(logits.auxiliary) + (1 - fixed.auxiliary_weight) * losses
+    truthful_weight, deceptive_weight = jnp.asarray(fixed.class_weights)
+    return jnp.where(batch.real, losses * jnp.where(is_deceptive, deceptive_weight, truthful_weight), 0).sum()
 
 
 @functools.lru_cache(KEPT_PROGRAMS)
-def compiled_step(
-    module: nn.Module, recipe: Recipe, pretrained: frozenset[str], devices: Devices
-) -> Callable[..., tuple[State, jax.Array]]:
-    return devices.spread(make_step(module, recipe, pretrained), donate=True)
+def compile_programs(
+    module: nn.Module,
+    kind: OptimizerKind,
+    devices: Devices,
+    tunings: tuple[Tuning, ...],
+    *,
+    side_by_side: bool,
+) -> Programs:
+    """With `side_by_side` the devices divide several models, and otherwise they share each batch of one."""
+    sharing = Devices(count=1) if side_by_side else devices
+    compiler = devices.compile_side_by_side if side_by_side else devices.compile
+
+    def start(learnt: Learnt, shared: tuple[Fixed, Features], _: None) -> optax.OptState:
+        return make_optimizer(kind, shared[0].rates, 0, 1).init(learnt.params)
+
+    def train(
+        optimizer: optax.OptState, shared: tuple[tuple[Learnt, Fixed, Chunk], Features], plan: Batch
+    ) -> tuple[optax.OptState, Learnt, jax.Array]:
+        """The first `count` steps of a plan [steps, parts, ...], and each one's summed loss."""
+        (learnt, fixed, chunk), common = shared
+
+        def advance(at: jax.Array, carried: tuple[optax.OptState, Learnt, jax.Array]) -> Any:
+            optimizer, learnt, losses = carried
+            step = chunk.first + at
+            parts = gather(jax.tree.map(lambda x: x[at], plan), {**common, **fixed.features})
+            loss, grads, statistics = _gradients(module, kind.bundles, sharing, learnt, fixed, step, parts)
+            transformation = make_optimizer(kind, fixed.rates, step, chunk.plateau_factor)
+            updates, optimizer = transformation.update(grads, optimizer, learnt.params)
+            params: Any = optax.apply_updates(learnt.params, updates)
+            return optimizer, Learnt(params, statistics), losses.at[at].set(loss)
+
+        return jax.lax.fori_loop(0, chunk.count, advance, (optimizer, learnt, jnp.zeros(len(plan.real))))
+
+    def predict(learnt: Learnt, shared: tuple[Fixed, Features], plan: Batch) -> jax.Array:
+        """[devices, B, heads, 2] for a plan of one step."""
+        fixed, common = shared
+        batch = gather(jax.tree.map(lambda x: x[0], plan), {**common, **fixed.features})
+        variables = nested(kind.bundles.separate(learnt.params), learnt.statistics, fixed.weights)
+        return sharing.gather(head_logits(module, variables, batch))
+
+    return Programs(
+        compiler(start, "once"), compiler(train, *tunings, donate=True), compiler(predict, *tunings)
+    )
 
 
-def _matrices(params: Any) -> dict[str, bool]:
-    """Decay and L2 spare biases and normalisation."""
-    return {path: x.ndim > 1 for path, x in params.items()}
+def _gradients(
+    module: nn.Module,
+    bundles: Bundles,
+    devices: Devices,
+    learnt: Learnt,
+    fixed: Fixed,
+    step: jax.Array,
+    parts: Batch,
+) -> tuple[jax.Array, Weights, Weights]:
+    """The summed loss of all devices' parts, the gradient of its mean, and the new statistics.
 
-
-def make_step(
-    module: nn.Module, recipe: Recipe, pretrained: Collection[str] = ()
-) -> Callable[[State, tuple[Fixed, Moment], Batch], tuple[State, jax.Array]]:
-    """A function for `Devices.spread` that gives the new state and the batch's summed loss.
-
-    `module` is from `take_rates`. The batch has a leading axis of parts, whose gradients add up.
-    `pretrained` lists the paths that learn at the encoder's rate.
+    Dropout follows from the seed and the step's number, so neither chunks nor resuming change a result.
     """
-    optimizer = make_optimizer(recipe)
+    rows = jnp.maximum(devices.sum(parts.real.sum()), 1)
+    count = len(parts.real)
+    numbers = devices.index() * count + jnp.arange(count)
+    step_key = jax.random.fold_in(random_key(fixed.seed), step)
 
-    def step(state: State, shared: tuple[Fixed, Moment], parts: Batch) -> tuple[State, jax.Array]:
-        fixed, moment = shared
-        rows = jax.lax.psum(parts.real.sum(), AXIS)
-        key = jax.random.fold_in(jax.random.key(fixed.seed), moment.step)
-        keys = jax.random.split(jax.random.fold_in(key, jax.lax.axis_index(AXIS)), len(parts.real))
+    @functools.partial(jax.value_and_grad, has_aux=True)
+    def mean_loss(params: Weights, statistics: Weights, batch: Batch, number: jax.Array) -> Any:
+        key = jax.random.fold_in(step_key, number) if devices.count * count > 1 else step_key
+        logits, changed = module.apply(
+            nested(bundles.separate(params), statistics, fixed.weights), batch, train=True,
+            axis_name=devices.axis_name, rngs={"dropout": key}, mutable=["batch_stats"],
+        )  # fmt: skip
+        return summed_loss(logits, batch, fixed) / rows, flat(changed)
 
-        def mean_loss(params: Weights, statistics: Weights, batch: Batch, key: jax.Array) -> tuple[Any, Any]:
-            logits, changed = with_rates(module, fixed.objective.dropout_rates).apply(
-                nested(params, statistics, fixed.weights), batch, train=True, axis_name=AXIS,
-                rngs={"dropout": key}, mutable=["batch_stats"],
-            )  # fmt: skip
-            return summed_loss(logits, batch, fixed.objective) / rows, flat(changed)
+    def add_part(totals: tuple[Any, Weights], part: tuple[Batch, jax.Array]) -> tuple[Any, None]:
+        (loss, statistics), grads = mean_loss(learnt.params, totals[1], *part)
+        return (jax.tree.map(jnp.add, totals[0], (loss, grads)), statistics), None
 
-        gradient = jax.value_and_grad(mean_loss, has_aux=True)
-
-        def add_part(totals: tuple[Any, Weights], part: tuple[Batch, jax.Array]) -> tuple[Any, None]:
-            (loss, statistics), grads = gradient(state.params, totals[1], *part)
-            return (jax.tree.map(jnp.add, totals[0], (loss, grads)), statistics), None
-
-        zeros = jnp.zeros(()), jax.tree.map(jnp.zeros_like, state.params)
-        (sums, statistics), _ = jax.lax.scan(add_part, (zeros, state.statistics), (parts, keys))
-        loss, grads = jax.lax.psum(sums, AXIS) if jax.lax.axis_size(AXIS) > 1 else sums
-        if recipe.has_l2:
-            for path, penalised in _matrices(state.params).items():
-                grads[path] += penalised * 2 * fixed.objective.l2 * state.params[path]
-        directions, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
-        params = {
-            path: x
-            - (moment.encoder_learning_rate if path in pretrained else moment.learning_rate)
-            * directions[path]
-            for path, x in state.params.items()
-        }
-        return State(params, statistics, optimizer_state), loss * rows
-
-    return step
+    if count == 1:
+        (loss, statistics), grads = mean_loss(*learnt, *jax.tree.map(lambda x: x[0], (parts, numbers)))
+    else:
+        zeros = jnp.zeros(()), jax.tree.map(jnp.zeros_like, learnt.params)
+        ((loss, grads), statistics), _ = jax.lax.scan(add_part, (zeros, learnt.statistics), (parts, numbers))
+    loss, grads = devices.sum((loss, grads))
+    return loss * rows, grads, statistics

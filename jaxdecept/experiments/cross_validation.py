@@ -1,7 +1,6 @@
 """A run for each fold and seed, scored on the pooled out-of-fold predictions."""
 
 import dataclasses
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,9 +19,7 @@ from jaxdecept.runs.resuming import OpenRun, open_run
 from jaxdecept.runs.run_folder import RunFolder
 from jaxdecept.runs.scoring import score_heads, write_predictions
 from jaxdecept.runs.searched_rows import refuse_searched
-from jaxdecept.runs.training import train_on_split
-
-log = logging.getLogger(__name__)
+from jaxdecept.runs.training import PlannedRun, train_runs
 
 
 class _Fold(NamedTuple):
@@ -53,10 +50,14 @@ def crossval(
     rows = data.rows([f"fold {name}" for name in first_seeds])
     with open_run(folder, config, data, rows, overwrite=overwrite) as work:
         if work is not None:
-            for fold in folds:
-                log.info("Seed %d, fold %s", fold.seed, fold.name)
-                run = work.folder.folds / fold.folder
-                train_on_split(work.config.with_seed(fold.seed), data, fold.split, run, with_report=False)
+            plans = [
+                PlannedRun(
+                    work.config.with_seed(fold.seed), data, fold.split, work.folder.folds / fold.folder,
+                    f"Seed {fold.seed}, fold {fold.name}",
+                )
+                for fold in folds
+            ]  # fmt: skip
+            train_runs(plans, with_report=False)
             splits = [fold.split for fold in folds]
             baselines = baseline_scores(data.corpus, splits, with_audio="audio" in columns)
             _pool(work, folds, {"baselines": baselines, "skipped": data.skipped, "notes": notes})

@@ -14,11 +14,12 @@ from jaxdecept.data import Corpus, Split, split_corpus, write_table
 from jaxdecept.data.tables.writing import as_columns
 from jaxdecept.errors import ConfigError
 from jaxdecept.files import local_path, write_bytes
+from jaxdecept.inputs.base import Shared
 from jaxdecept.runs import rules
 from jaxdecept.runs.job_data import JobData
 from jaxdecept.runs.run_folder import RunFolder
 from jaxdecept.runs.searched_rows import refuse_searched
-from jaxdecept.runs.training import train_on_split
+from jaxdecept.runs.training import PlannedRun, train_runs
 
 PERCENTS = tuple(range(10, 101, 10))
 
@@ -61,12 +62,21 @@ def curve(
 
     settings = dataclasses.replace(first.split, train_on_validation=False)
     points = []
-    for (name, percent), run in runs.items():
-        config = dataclasses.replace(named[name], split=settings)
-        split = _share(whole, np.asarray(data.corpus.labels), percent, first.seed)
-        train_on_split(config, data, split, run, overwrite=overwrite, with_report=False)
-        scores = RunFolder(run).read_metrics()["test"]
-        points.append({"model": name, "percent": percent, "train_rows": len(split.train)} | scores)
+    shared = Shared(training=True)
+    shares = {
+        percent: _share(whole, np.asarray(data.corpus.labels), percent, first.seed)
+        for percent in sorted(percents)
+    }
+    for name, config in named.items():
+        config = dataclasses.replace(config, split=settings)
+        plans = [
+            PlannedRun(config, data, split, runs[name, percent], f"{name} on {percent}%")
+            for percent, split in shares.items()
+        ]
+        train_runs(plans, overwrite=overwrite, with_report=False, shared=shared)
+        for percent, split in shares.items():
+            scores = RunFolder(runs[name, percent]).read_metrics()["test"]
+            points.append({"model": name, "percent": percent, "train_rows": len(split.train)} | scores)
     write_table(out / "curve.csv", as_columns(points))
     write_bytes(out / "curve.png", figures.learning_curve(points, corpus.source))
     return points

@@ -1,20 +1,18 @@
-"""A stream joins one column of a corpus to the branch of a network that reads it."""
+"""An input turns one column of a corpus into the arrays that a classifier reads."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
-import flax.linen as nn
-from jax.typing import DTypeLike
-
+from jaxdecept.batch import Values
 from jaxdecept.data import Corpus
-from jaxdecept.engine.examples import Examples
-from jaxdecept.engine.weights import Weights
 from jaxdecept.errors import ConfigError
+from jaxdecept.features.masking import Variant
 from jaxdecept.settings import Count, PositiveCount
 
-SCAN_LANES = 256  # each step of a scan is one matrix product with this many rows
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -39,36 +37,38 @@ class FeatureSettings:
             raise ConfigError("features.acoustic = 'mfcc' gives frames, not one vector. Train blstm-mfcc.")
 
 
-class Stream(ABC):
-    """Paths of weights are relative to the branch, such as "params/embedding"."""
+class Shared:
+    """What the folds, seeds and trials of one job compute only once. Files are taken not to change meanwhile."""
 
-    column: ClassVar[str]
-    field: ClassVar[str] = "sequences"  # of `Examples`
-    lanes: ClassVar[int] = 1  # that its branch needs to predict at full speed
+    def __init__(self, *, training: bool = False) -> None:
+        self.training = training  # only training uses the feature cache on disk
+        self._kept: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """The result of `compute`, which runs the first time that `key` is asked for."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return self._kept[key]
+
+
+class Input(ABC):
+    """Only `encode` must be written. An input that learns from the training rows also stores what it learnt."""
+
+    column: ClassVar[str]  # "text", "audio", or the name of any other column
 
     def check_sources(self) -> None:  # noqa: B027
-        """As `Classifier.check_sources`."""
+        """Refuse now what `fit` would refuse of the settings: a missing file, encoder or package."""
 
-    def fit(self, train: Corpus) -> None:  # noqa: B027
+    def fit(self, train: Corpus, shared: Shared) -> None:  # noqa: B027
         """Learn or fetch what encoding needs."""
 
     @abstractmethod
-    def encode(self, corpus: Corpus, *, training: bool) -> Any:
-        """The value of `field`. Only training uses the feature cache."""
+    def encode(self, corpus: Corpus, shared: Shared) -> Values:
+        """Vectors [N, F], or `Sequences` of ids or of frames."""
 
-    @abstractmethod
-    def branch(self, dtype: DTypeLike) -> nn.Module: ...
-
-    @abstractmethod
-    def initialise(self, random: Weights, train: Examples) -> Weights:
-        """Weights that replace random ones. `random` holds those that `pretrained` does not give."""
-
-    def pretrained(self) -> Weights:
-        """Weights that learn at the encoder's rate."""
-        return {}
-
-    def is_frozen(self, path: str) -> bool:
-        return False
+    def encode_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> Values:
+        """As `encode`, for each variant. An input that reads text hides the variant's spans."""
+        return self.encode(corpus.take([variant.row for variant in variants]), Shared())
 
     def save(self, folder: Path) -> None:  # noqa: B027
         """Store what `fit` found."""

@@ -1,6 +1,7 @@
 """One vector of acoustic statistics per row: from its recording, or from a table made elsewhere."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,28 +10,24 @@ import numpy as np
 from jaxdecept import features
 from jaxdecept.data import Corpus
 from jaxdecept.errors import DataError
+from jaxdecept.features.masking import Variant
 from jaxdecept.files import write_text
-from jaxdecept.inputs.base import FeatureSettings
-from jaxdecept.inputs.memo import once
+from jaxdecept.inputs.base import FeatureSettings, Input, Shared
 
 _FILE = "table_columns.json"
 
 
-def extract(corpus: Corpus, kind: str, settings: FeatureSettings, *, training: bool) -> Any:
-    """Features of the corpus's recordings. Only training uses the cache on disk."""
-    clips, backend, cache = (
-        corpus.recordings(f"computing {kind}"),
-        settings.backend,
-        training and settings.cache,
-    )
-    return once(
-        (clips, kind, backend),
-        lambda: features.extract(clips, kind, backend=backend, cache=cache, progress=True),
-    )
+def extract(corpus: Corpus, kind: str, settings: FeatureSettings, shared: Shared) -> Any:
+    """Features of the corpus's recordings, as `features.extract` gives them."""
+    clips = corpus.recordings(f"computing {kind}")
+    cache = shared.training and settings.cache
+    return features.extract(clips, kind, backend=settings.backend, cache=cache, progress=True)
 
 
-class AcousticVectors:
+class AcousticVectors(Input):
     """A corpus's own table of features wins over `features.acoustic`, and is matched by column name."""
+
+    column = "audio"
 
     def __init__(self, settings: FeatureSettings) -> None:
         self.settings = settings
@@ -43,25 +40,16 @@ class AcousticVectors:
     def check_sources(self) -> None:
         features.extract([], self.settings.acoustic, backend=self.settings.backend, cache=False)
 
-    def fit(self, train: Corpus) -> None:
+    def fit(self, train: Corpus, shared: Shared) -> None:
         self._table_names = train.features.names if train.features else None
 
-    def encode(self, corpus: Corpus, *, training: bool) -> np.ndarray:
+    def encode(self, corpus: Corpus, shared: Shared) -> np.ndarray:
         """[N, F], in the order of `names`."""
-        if table := corpus.features:
-            places = {name: place for place, name in enumerate(table.names)}
-            if missing := [name for name in self.names if name not in places]:
-                raise DataError(
-                    f"The features of {corpus.source} lack {len(missing)} of the {len(self.names)} that this "
-                    f"model reads, such as '{missing[0]}'. Make them as the training features were made."
-                )
-            return table.values[:, [places[name] for name in self.names]]
-        if self._table_names and self._table_names != features.feature_names(self.settings.acoustic):
-            raise DataError(
-                f"This model was trained on a table of {len(self.names)} features made elsewhere, such as "
-                f"'{self.names[0]}', so it cannot read recordings. Give it such a table with --features."
-            )
-        return extract(corpus, self.settings.acoustic, self.settings, training=training)
+        key = "statistics", corpus, self.names, self.settings.backend
+        return shared.once(key, lambda: self._vectors(corpus, shared))
+
+    def encode_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
+        return self.encode(corpus, Shared())[[variant.row for variant in variants]]
 
     def save(self, folder: Path) -> None:
         if self._table_names:
@@ -70,3 +58,19 @@ class AcousticVectors:
     def restore(self, folder: Path) -> None:
         if (folder / _FILE).exists():
             self._table_names = tuple(json.loads((folder / _FILE).read_bytes()))
+
+    def _vectors(self, corpus: Corpus, shared: Shared) -> np.ndarray:
+        if table := corpus.features:
+            places = {name: place for place, name in enumerate(table.names)}
+            if missing := [name for name in self.names if name not in places]:
+                raise DataError(
+                    f"The features of {corpus.source} lack {len(missing)} of the {len(self.names)} that this "
+                    f"model reads, such as '{missing[0]}'. Make them as the training features were made."
+                )
+            return table.values.take([places[name] for name in self.names], axis=1)
+        if self._table_names and self._table_names != features.feature_names(self.settings.acoustic):
+            raise DataError(
+                f"This model was trained on a table of {len(self.names)} features made elsewhere, such as "
+                f"'{self.names[0]}', so it cannot read recordings. Give it such a table with --features."
+            )
+        return extract(corpus, self.settings.acoustic, self.settings, shared)

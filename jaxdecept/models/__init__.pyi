@@ -5,4 +5,5 @@ from .blstm import FrameBLSTM as FrameBLSTM
 from .blstm import WordBLSTM as WordBLSTM
 from .dnn import AcousticDNN as AcousticDNN
 from .network import Hybrid as Hybrid
+from .network import Network as Network
 from .network import SingleBranch as SingleBranch

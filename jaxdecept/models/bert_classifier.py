@@ -23,25 +23,34 @@ class BertSettings:
     dropout: Rate = 0.1
     trained_layers: Count | Literal["all"] = "all"  # from the top; those below, and the embedder, freeze
 
-    def frozen_parts(self, layers: int) -> list[str]:
-        """The names of the frozen parts of an encoder with that many layers."""
-        if isinstance(self.trained_layers, str) or self.trained_layers >= layers:
-            return []
-        return ["embedder", *(f"layer_{i}" for i in range(layers - self.trained_layers))]
+    def frozen_layers(self, layers: int) -> int:
+        """How many of an encoder's layers are frozen. With any of them, the embedder is too."""
+        return 0 if isinstance(self.trained_layers, str) else max(layers - self.trained_layers, 0)
 
 
 class BertBranch(nn.Module):
-    """A BiLSTM and attention over all of a row's windows, or the mean of their first states."""
+    """A BiLSTM and attention over all of a row's windows, or the mean of their first states.
+
+    The embedder and the first `frozen` layers, if there are any, run without dropout. With `reads_states`, the
+    batch holds their result [L, T, D] in place of ids, and they need no weights.
+    """
 
     encoder: Bert
     settings: BertSettings = BertSettings()
+    frozen: int = 0
+    reads_states: bool = False
 
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool = False, axis_name: str | None = None) -> jax.Array:
-        assert batch.sequence is not None, "this model reads batch.sequence"
-        settings, count, (ids, segments) = self.settings, len(batch.real), batch.sequence
-        rows, dropout = batch.sequence.rows(count), Dropout(settings.dropout)
-        states = self.encoder(ids, segments, train=train)
+        settings = self.settings
+        count = batch.real.shape[0]
+        states, segments, _ = batch.sequence
+        if not self.reads_states:
+            states = self.encoder.embed(states, segments, train=train and not self.frozen)
+            states = self.encoder.encode(states, segments, stop=self.frozen)
+        states = self.encoder.encode(states, segments, train=train, start=self.frozen)
+        rows = batch.sequence.rows(count)
+        dropout = Dropout(settings.dropout, name="dropout")
         if settings.head == "linear":
             starts = jnp.diff(segments, axis=1, prepend=0) != 0
             return dropout(mean_pool(states, rows, count, weights=starts), train=train)

@@ -34,25 +34,35 @@ class _BLSTM(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool = False, axis_name: str | None = None) -> jax.Array:
-        assert batch.sequence is not None, "this model reads batch.sequence"
-        settings, count, segments = self.settings, len(batch.real), batch.sequence.segments
-        x, table = self.inputs(batch.sequence.values)
+        settings = self.settings
+        count = batch.real.shape[0]
+        values, segments, places = batch.sequence
+        x, table = self.inputs(values)
         if train and is_on(settings.input_dropout):
-            x, table = Dropout(settings.input_dropout)(x if table is None else table[x], train=True), None
+            x = x if table is None else table[x]
+            table = None
+            # A step's mask follows from its place among the rows, so that the lanes' shape changes no result.
+            ones = jnp.ones((segments.size, x.shape[-1]), x.dtype)
+            masks = Dropout(settings.input_dropout, name="input_dropout")(ones, train=True)
+            x *= masks.reshape(x.shape) if places is None else masks[places]
         lstm = BiLSTM(settings.units, self.dtype, name="lstm")
         if settings.pooling == "attention":
             pooled = AttentionPool(name="attention")(lstm(x, segments, table), segments, count)
         else:
             pooled = lstm.summarize(x, segments, count, table, summary=settings.pooling, train=train)
-        return Dropout(settings.dropout)(pooled, train=train)
+        return Dropout(settings.dropout, name="dropout")(pooled, train=train)
 
 
 class FrameBLSTM(_BLSTM):
+    """A batch's frames [L, T, D], standardised by the "scaler" collection, to one vector per row."""
+
     def inputs(self, values: jax.Array) -> tuple[jax.Array, jax.Array | None]:
         return Standardize(name="standardize")(values), None
 
 
 class WordBLSTM(_BLSTM):
+    """A batch's word ids [L, T], through a table of embeddings, to one vector per row."""
+
     vocabulary_size: int = 2
     embedding_size: int = 64
 

@@ -11,11 +11,12 @@ from jaxdecept.nn.normalization import Standardize
 
 
 class AcousticDNN(nn.Module):
+    """A batch's vectors [B, F], standardised by the "scaler" collection, through dense layers to [B, width]."""
+
     settings: MLPSettings = MLPSettings()
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, batch: Batch, *, train: bool = False, axis_name: str | None = None) -> jax.Array:
-        assert batch.acoustic is not None, "this model reads batch.acoustic"
         x = jnp.where(batch.real[:, None], Standardize(name="standardize")(batch.acoustic), 0)
         return MLP(self.settings, self.dtype, name="mlp")(x, batch.real, train=train, axis_name=axis_name)

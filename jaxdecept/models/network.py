@@ -1,15 +1,18 @@
-"""Softmax heads over one branch or two.
+"""Softmax heads over any number of branches.
 
 A branch is called as a classifier is, and gives one vector per row, [B, D].
 """
 
 import itertools
+from collections.abc import Mapping
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.core import FrozenDict
 
 from jaxdecept.batch import Batch, Logits
+from jaxdecept.devices import in_full_precision
 
 
 class _Head(nn.Module):
@@ -23,24 +26,37 @@ class _Head(nn.Module):
         return sum(products, jnp.asarray(self.param("bias", nn.initializers.zeros, (2,))))
 
 
-class SingleBranch(nn.Module):
+class Network(nn.Module):
+    """The main head reads all `branches` side by side. An auxiliary head reads the one named `auxiliary` alone.
+
+    A branch sees only the batch's input of its own name, if there is one. Its weights are under that name.
+    """
+
+    branches: Mapping[str, nn.Module]
+    auxiliary: str = ""
+
+    def __post_init__(self) -> None:
+        self.branches = FrozenDict(self.branches)  # so that equal networks share their compiled programs
+        super().__post_init__()
+
+    @nn.compact
+    @in_full_precision
+    def __call__(self, batch: Batch, *, train: bool = False, axis_name: str | None = None) -> Logits:
+        vectors = {}
+        for name in sorted(self.branches):
+            own = batch._replace(inputs={name: batch.inputs[name]}) if name in batch.inputs else batch
+            vectors[name] = self.branches[name].copy(name=name)(own, train=train, axis_name=axis_name)
+        main = _Head(name="head")(*vectors.values())
+        if not self.auxiliary:
+            return Logits(main)
+        return Logits(main, _Head(name="auxiliary_head")(vectors[self.auxiliary]))
+
+
+def SingleBranch(branch: nn.Module) -> Network:
     """The DNN, either BLSTM or the BERT classifier, according to its branch."""
-
-    branch: nn.Module
-
-    @nn.compact
-    def __call__(self, batch: Batch, *, train: bool = False, axis_name: str | None = None) -> Logits:
-        return Logits(_Head(name="head")(self.branch(batch, train=train, axis_name=axis_name)))
+    return Network({"branch": branch})
 
 
-class Hybrid(nn.Module):
-    """The main head reads both branches; the auxiliary head reads the lexical one alone."""
-
-    acoustic: nn.Module
-    lexical: nn.Module
-
-    @nn.compact
-    def __call__(self, batch: Batch, *, train: bool = False, axis_name: str | None = None) -> Logits:
-        sound = self.acoustic(batch, train=train, axis_name=axis_name)
-        words = self.lexical(batch, train=train, axis_name=axis_name)
-        return Logits(_Head(name="head")(sound, words), _Head(name="auxiliary_head")(words))
+def Hybrid(acoustic: nn.Module, lexical: nn.Module) -> Network:
+    """The hybrid of Mendels et al.: the main head reads both branches, and the auxiliary head the lexical one."""
+    return Network({"acoustic": acoustic, "lexical": lexical}, auxiliary="lexical")

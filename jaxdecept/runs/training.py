@@ -2,29 +2,45 @@
 
 import copy
 import logging
-import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdecept.classifiers.protocol import Classifier
+from jaxdecept.classifiers.protocol import Classifier, Fitted, Task
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.config.reading import Config, ConfigSource, read_config
 from jaxdecept.data import Corpus, Split, split_corpus, write_table
 from jaxdecept.devices import is_first_host
 from jaxdecept.errors import ConfigError, DataError
+from jaxdecept.inputs.base import Shared
 from jaxdecept.runs.baselines import baseline_scores
 from jaxdecept.runs.job_data import JobData
-from jaxdecept.runs.resuming import open_run
+from jaxdecept.runs.resuming import OpenRun, open_run
 from jaxdecept.runs.run_folder import RunFolder
 from jaxdecept.runs.scoring import score_heads, write_predictions
 from jaxdecept.runs.searched_rows import keep_rules_of_search, refuse_searched
 
 log = logging.getLogger(__name__)
 
-_FREE_AFTER_TRAINING = "features.backend", "train.precision", "train.parallel"
+_FREE_AFTER_TRAINING = (
+    "features.backend",
+    "train.precision",
+    "train.parallel",
+    "train.devices",
+    "train.fused_attention",
+    "train.predict_batch_size",
+)
+
+
+class PlannedRun(NamedTuple):
+    config: Config
+    data: JobData
+    split: Split
+    out: str | Path
+    name: str = ""  # which run of its job it is, in the log
 
 
 def train(
@@ -46,7 +62,7 @@ def train(
     data = JobData(corpus, make_classifier(config).columns, skip_bad_audio=skip_bad_audio)
     split = _planned(config, data, out, overwrite=overwrite)
     data.announce(config.split.by)
-    return train_on_split(config, data, split, out, overwrite=overwrite) or load(out)
+    return train_runs([PlannedRun(config, data, split, out)], overwrite=overwrite) or load(out)
 
 
 def train_seeds(
@@ -70,47 +86,111 @@ def train_seeds(
     for seed in range(config.seed, config.seed + seeds):
         run = parent.path / f"seed-{seed}"
         split = _planned(config.with_seed(seed), data, run, overwrite=overwrite)
-        plans.append((seed, copy.copy(data), split, run))
+        plans.append(PlannedRun(config.with_seed(seed), copy.copy(data), split, run, f"Seed {seed}"))
     data.announce(config.split.by)
-    for seed, own_data, split, run in plans:
-        log.info("Seed %d", seed)
-        train_on_split(config.with_seed(seed), own_data, split, run, overwrite=overwrite)
-    return [run for *_, run in plans]
+    train_runs(plans, overwrite=overwrite)
+    return [Path(plan.out) for plan in plans]
 
 
-def train_on_split(
-    config: Config,
-    data: JobData,
-    split: Split,
-    out: str | Path,
+def train_runs(
+    plans: Sequence[PlannedRun],
     *,
     overwrite: bool = False,
     with_report: bool = True,
+    shared: Shared | None = None,
 ) -> Classifier | None:
-    """The new classifier, or None if `out` already held this run, finished."""
-    if config.split.train_on_validation:
-        split = Split(
-            np.union1d(split.train, split.validation), split.validation[:0], split.test, split.notes
-        )
-    corpus = data.corpus
-    rows = data.rows(split.names(len(corpus)), make_classifier(config).columns)
-    with open_run(RunFolder(out), config, data, rows, overwrite=overwrite) as run:
-        if run is None:
-            return None
-        model = make_classifier(run.config)
-        if is_first_host():
-            write_table(run.folder.splits, {"id": corpus.ids, "split": [row.split for row in rows]})
-        heads, facts = _fit_and_predict(model, corpus, split, run.folder)
-        if is_first_host():
-            test = corpus.take(split.test)
-            results = score_heads(test, heads) | {"data": corpus.source, "skipped": data.skipped} | facts
-            if with_report:
-                results["baselines"] = baseline_scores(corpus, [split], with_audio="audio" in model.columns)
-                run.folder.write_report(config.model.kind, results, test, heads["main"])
-            model.save(run.folder.model)
-            write_predictions(run.folder.predictions, test.ids, heads["main"])
-            run.finish(results, heads)
+    """Train runs of one kind of model on one corpus, side by side where the model can, each into its folder.
+
+    Gives the classifier of the last plan, or None if its folder already held it, finished.
+    """
+    plans = [plan._replace(split=_as_trained(plan.split, plan.config)) for plan in plans]
+    job_rows = np.unique(np.concatenate([plan.split.train for plan in plans]))
+    shared = shared or Shared(training=True)
+    together = make_classifier(plans[0].config).most_together
+    model = None
+    for first in range(0, len(plans), together):
+        model = None  # its memory is free before the next trains
+        model = _train_together(plans[first : first + together], job_rows, shared, overwrite, with_report)
     return model
+
+
+def _as_trained(split: Split, config: Config) -> Split:
+    if not config.split.train_on_validation:
+        return split
+    return Split(np.union1d(split.train, split.validation), split.validation[:0], split.test, split.notes)
+
+
+def _train_together(
+    plans: Sequence[PlannedRun], job_rows: np.ndarray, shared: Shared, overwrite: bool, with_report: bool
+) -> Classifier | None:
+    corpus = plans[0].data.corpus
+    columns = make_classifier(plans[0].config).columns
+    runs: list[OpenRun] = []
+    tasks: list[Task] = []
+    with ExitStack() as held:
+        for plan in plans:
+            rows = plan.data.rows(plan.split.names(len(corpus)), columns)
+            run = held.enter_context(
+                open_run(RunFolder(plan.out), plan.config, plan.data, rows, overwrite=overwrite)
+            )
+            if run is None:
+                continue
+            if is_first_host():
+                write_table(run.folder.splits, {"id": corpus.ids, "split": [row.split for row in rows]})
+            runs.append(run)
+            tasks.append(Task(corpus, plan.split, shared, job_rows, run.folder.checkpoints, name=plan.name))
+        if not runs:
+            return None
+        for note in dict.fromkeys(note for task in tasks for note in _notes(task, columns)):
+            log.warning("%s", note)
+        for task in tasks:
+            sizes = ", ".join(f"{count} {name} rows" for name, count in _sizes(task.split).items())
+            log.info("%s: %s", task.name or corpus.source, sizes)
+        models = [make_classifier(run.config) for run in runs]
+
+        def finish(index: int, outcome: Fitted | Exception) -> None:
+            if isinstance(outcome, Exception):
+                raise outcome
+            if is_first_host():
+                _write_run(runs[index], models[index], tasks[index], outcome, with_report)
+
+        try:
+            models[0].fit_together(models, tasks, finish)
+        except DataError:
+            if "audio" in columns:
+                corpus.check_audio(decode=True)  # names all the damaged files at once, with their rows
+            raise
+    return None if run is None else models[-1]
+
+
+def _sizes(split: Split) -> dict[str, int]:
+    return {"train": len(split.train), "validation": len(split.validation), "test": len(split.test)}
+
+
+def _notes(task: Task, columns: Sequence[str]) -> list[str]:
+    notes = list(task.split.notes)
+    if (table := task.corpus.features) and "audio" in columns:
+        notes.append(f"The acoustic features are the {len(table.names)} columns of a table made elsewhere.")
+    return notes
+
+
+def _write_run(run: OpenRun, model: Classifier, task: Task, fitted: Fitted, with_report: bool) -> None:
+    corpus = task.corpus
+    test = corpus.take(task.split.test)
+    results = score_heads(test, fitted.test) | {
+        "data": corpus.source,
+        "skipped": run.data.skipped,
+        "rows": _sizes(task.split),
+        "notes": _notes(task, model.columns),
+        "test_seconds": fitted.test_seconds,
+        "training": fitted.record,
+    }
+    if with_report:
+        results["baselines"] = baseline_scores(corpus, [task.split], with_audio="audio" in model.columns)
+        run.folder.write_report(run.config.model.kind, results, test, fitted.test["main"])
+    model.save(run.folder.model)
+    write_predictions(run.folder.predictions, test.ids, fitted.test["main"])
+    run.finish(results, fitted.test)
 
 
 def load(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Classifier:
@@ -139,31 +219,3 @@ def _planned(config: Config, data: JobData, out: str | Path, *, overwrite: bool)
     split = split_corpus(data.corpus, config.split, config.seed, ties=data.ties)
     refuse_searched(config, data, [split.test])
     return split
-
-
-def _fit_and_predict(
-    model: Classifier, corpus: Corpus, split: Split, folder: RunFolder
-) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The test part's predictions, and what metrics.json says of how they came about."""
-    notes = list(split.notes)
-    if corpus.features and "audio" in model.columns:
-        notes.append(
-            f"The acoustic features are the {len(corpus.features.names)} columns of a table made elsewhere."
-        )
-    for note in notes:
-        log.warning("%s", note)
-    train, validation, test = map(corpus.take, (split.train, split.validation, split.test))
-    sizes = {"train": len(train), "validation": len(validation), "test": len(test)}
-    log.info("%s: %s", corpus.source, ", ".join(f"{count} {name} rows" for name, count in sizes.items()))
-    try:
-        if "audio" in model.columns:
-            test.check_audio(decode=True)  # now, and not after the training
-        training = model.fit(train, validation, scratch=folder.checkpoints)
-    except DataError:
-        if "audio" in model.columns:
-            corpus.check_audio(decode=True)  # names the damaged files of all parts at once, with their rows
-        raise
-    started = time.perf_counter()
-    heads = model.predict_heads(test)
-    seconds = time.perf_counter() - started
-    return heads, {"rows": sizes, "notes": notes, "test_seconds": seconds, "training": training}

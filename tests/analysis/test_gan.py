@@ -5,13 +5,13 @@ from contextlib import closing
 import jax
 import numpy as np
 import pytest
+from jaxdecept.engine.weights import flat
 
 import jaxdecept
 from jaxdecept.analysis.adversarial.adversaries import Adversaries, GanSettings, Pair
 from jaxdecept.analysis.adversarial.generator import Generator
 from jaxdecept.devices import Devices
 from jaxdecept.engine.checkpoint import Checkpoints
-from jaxdecept.engine.weights import flat
 from jaxdecept.errors import ConfigError, DataError
 
 SETTINGS = GanSettings(steps=1, batch_size=6, length=6, generator_learning_rate=0.01, samples=60)

@@ -2,25 +2,38 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxdecept.engine.examples import Examples
-from jaxdecept.engine.packing import Packer
+from jaxdecept.batch import Examples, Sequences
+from jaxdecept.engine.packing import Layout, Packer
 from jaxdecept.engine.plan import deal, even_out, into_batches
+from jaxdecept.engine.predict import filled_batch
 
 WINDOWS = st.lists(st.lists(st.integers(1, 300), min_size=1, max_size=3), min_size=1, max_size=40)
 
 
+def packer_of(sequences, rows, *, spare=False):
+    examples = Examples({"words": Sequences.of(sequences)})
+    return Packer(examples, rows, np.arange(len(examples)), {"words": Layout()}, spare=spare)
+
+
+def pack(packer, shards):
+    return filled_batch(packer, *packer.arrange(shards[None]))
+
+
 @settings(derandomize=True, deadline=None, max_examples=150)
-@given(WINDOWS, st.integers(1, 12), st.integers(1, 4))
-def test_every_window_is_packed_once_whole_and_under_its_row(lengths, size, hands):
+@given(WINDOWS, st.integers(1, 12), st.integers(1, 4), st.booleans())
+def test_every_window_is_packed_once_whole_and_under_its_row(lengths, size, hands, spare):
     sequences = [[1 + 1000 * row + np.arange(n) for n in windows] for row, windows in enumerate(lengths)]
-    examples, found = Examples(sequences=sequences), {}
-    packer = Packer(examples, max(size / hands, 1))
+    packer = packer_of(sequences, max(size / hands, 1), spare=spare)
+    examples = packer.examples
+    found = {}
     for rows in even_out(into_batches(np.arange(len(lengths)), size), examples.lengths):
         shards = deal(rows, examples.lengths, hands)
-        batch = packer.pack(shards)
+        batch = pack(packer, shards)
         assert np.ptp(batch.real.sum(1)) <= 1
-        for slots, values, segments in zip(shards, *batch.sequence, strict=True):
+        for slots, values, segments, places in zip(shards, *batch.sequence, strict=True):
             assert not values[segments == 0].any()
+            in_order = [window for row in slots[slots >= 0] for window in sequences[row]]
+            assert (np.hstack([[], *in_order])[places[segments > 0]] == values[segments > 0]).all()
             for segment in np.unique(segments[segments > 0]):
                 lanes, steps = np.nonzero(segments == segment)
                 assert len(set(lanes)) == 1
@@ -34,26 +47,25 @@ def test_every_window_is_packed_once_whole_and_under_its_row(lengths, size, hand
 def test_even_batches_waste_little_and_stay_mixed():
     random = np.random.default_rng(0)
     lengths = random.lognormal(5.05, 0.55, 1600).clip(20, 512).astype(int)
-    examples = Examples(sequences=[[np.ones(n, np.int32)] for n in lengths])
     batches = even_out(into_batches(random.permutation(1600), 8), lengths)
-    packer = Packer(examples, 8)
-    assert lengths.sum() / sum(packer.pack(rows).sequence.values.size for rows in batches) > 0.85
+    packer = packer_of([np.ones(n, np.int32) for n in lengths], 8)
+    assert lengths.sum() / sum(pack(packer, rows).sequence.values.size for rows in batches) > 0.85
     assert lengths[batches].std(1).mean() > 0.8 * lengths.std()
 
 
 def test_one_huge_row_does_not_widen_every_lane():
-    examples = Examples(sequences=[[np.ones(n, np.int32)] for n in [100_000] + [10] * 9_999])
-    assert Packer(examples, 64).pack(np.arange(64)).sequence.values.size < 150_000
+    packer = packer_of([np.ones(n, np.int32) for n in [100_000] + [10] * 9_999], 64, spare=True)
+    assert pack(packer, np.arange(64)).sequence.values.size < 150_000
 
 
 def test_a_text_of_many_windows_adds_lanes_and_does_not_lengthen_them():
-    examples = Examples(sequences=[[np.ones(512, np.int32)] * 200] + [[np.ones(180, np.int32)]] * 9_999)
-    lanes, steps = Packer(examples, 8).pack(np.arange(8)).sequence.values.shape
+    packer = packer_of([[np.ones(512, np.int32)] * 200] + [[np.ones(180, np.int32)]] * 9_999, 8)
+    lanes, steps = pack(packer, np.arange(8)).sequence.values.shape
     assert steps < 1024
     assert lanes * steps < 3 * 200 * 512
 
 
 def test_rows_of_one_length_waste_little():
     for rows, length in (128, 100), (8, 300), (128, 4480):
-        examples = Examples(sequences=[[np.ones(length, np.int32)]] * 128)
-        assert Packer(examples, rows).pack(np.arange(rows)).sequence.values.size < 1.1 * rows * length
+        packer = packer_of([np.ones(length, np.int32)] * 128, rows)
+        assert pack(packer, np.arange(rows)).sequence.values.size < 1.1 * rows * length

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from jaxdecept.engine import schedule
+from jaxdecept.engine.optimizers import Rates, scheduled_share
 from jaxdecept.engine.settings import TrainSettings
 
 
@@ -21,9 +22,8 @@ def test_the_plateau_schedule_matches_pytorch(torch):
 
 
 def test_warm_up_then_linear_decay():
-    factors = [
-        schedule.rate_factor(TrainSettings(schedule="linear", warmup=0.34), step, 6) for step in range(6)
-    ]
+    rates = Rates.of(TrainSettings(schedule="linear", warmup=0.34), rows=1, total_steps=6)
+    factors = scheduled_share(rates, np.arange(6)).tolist()
     assert factors == pytest.approx([0.5, 1, 1, 0.75, 0.5, 0.25])
 
 

@@ -1,20 +1,27 @@
 import flax.linen as nn
 import jax
 import numpy as np
+import optax
 import pytest
+from scipy import stats
 
-from jaxdecept.batch import Logits
+from jaxdecept.batch import Examples, Logits
 from jaxdecept.devices import AXIS, Devices
+from jaxdecept.engine import loop
 from jaxdecept.engine.checkpoint import Checkpoints
-from jaxdecept.engine.examples import Examples
+from jaxdecept.engine.keys import random_key
 from jaxdecept.engine.loop import Trainer
-from jaxdecept.engine.predict import Predictor
+from jaxdecept.engine.member import Member
 from jaxdecept.engine.settings import TrainSettings
-from jaxdecept.errors import TrainingError
+from jaxdecept.errors import RunError, TrainingError
 from jaxdecept.nn import Dropout
 
 RANDOM = np.random.default_rng(0)
-EXAMPLES = Examples(acoustic=RANDOM.normal(size=(12, 5)).astype("f"), labels=(np.arange(12) < 4).astype(int))
+VECTORS = RANDOM.normal(size=(12, 5)).astype("f")
+LABELS = (np.arange(12) < 4).astype(int)
+ROWS = np.arange(12)
+CONTRARY = 12 + ROWS  # the same vectors under the other label
+EXAMPLES = Examples({"vectors": np.vstack([VECTORS, VECTORS])}, np.append(LABELS, 1 - LABELS))
 WEIGHTS = {
     f"params/{head}/{part}": RANDOM.normal(size=shape).astype("f")
     for head in ("main", "auxiliary")
@@ -28,17 +35,17 @@ class TwoHeads(nn.Module):
         return Logits(*(nn.Dense(2, name=head)(batch.acoustic) for head in ("main", "auxiliary")))
 
 
-def trainer(*, devices=1, validation=None, options=(), **settings):
+def trainer(*, devices=1, options=(), **settings):
     settings = TrainSettings(**{"epochs": 4, "batch_size": 12, "learning_rate": 0.1} | settings)
-    return Trainer(
-        Predictor(TwoHeads(), Devices(count=devices)),
-        WEIGHTS,
-        settings,
-        EXAMPLES,
-        validation,
-        seed=0,
-        **dict(options),
-    )
+    member = Member(TwoHeads(), WEIGHTS, EXAMPLES, settings, 0, ROWS, ROWS, **dict(options))
+    return Trainer([member], Devices(count=devices))
+
+
+def trained(**settings):
+    (outcome,) = trainer(**settings).run()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 @pytest.mark.parametrize(
@@ -58,13 +65,8 @@ def test_training_matches_pytorch(settings, torch):
     )
 
     def loss(head):
-        logits = (
-            torch.tensor(EXAMPLES.acoustic) @ weights[f"params/{head}/kernel"]
-            + weights[f"params/{head}/bias"]
-        )
-        return torch.nn.functional.cross_entropy(
-            logits, torch.tensor(EXAMPLES.labels), torch.tensor([1.0, 2.0])
-        )
+        logits = torch.tensor(VECTORS) @ weights[f"params/{head}/kernel"] + weights[f"params/{head}/bias"]
+        return torch.nn.functional.cross_entropy(logits, torch.tensor(LABELS), torch.tensor([1.0, 2.0]))
 
     for _ in range(4):
         optimizer.zero_grad()
@@ -72,36 +74,86 @@ def test_training_matches_pytorch(settings, torch):
         (0.67 * loss("auxiliary") + 0.33 * loss("main") + penalty).backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), settings.get("clip_norm", 1e9))
         optimizer.step()
-    for path, x in trainer(**settings).run().items():
+    for path, x in trained(**settings).weights.items():
         np.testing.assert_allclose(x, weights[path].detach(), atol=2e-5)
 
 
 def test_frozen_weights_stay_and_pretrained_ones_have_their_own_rate():
-    options = {"frozen": {"params/main/kernel"}, "pretrained": {"params/main/bias"}}
+    options = {"frozen": frozenset({"params/main/kernel"}), "pretrained": frozenset({"params/main/bias"})}
     training = trainer(epochs=1, encoder_learning_rate=0.001, options=options)
-    moved = {path: np.abs(x - WEIGHTS[path]).max() for path, x in training.run().items()}
+    moved = {path: np.abs(x - WEIGHTS[path]).max() for path, x in training.run()[0].weights.items()}
     assert moved["params/main/kernel"] == 0
     assert moved["params/main/bias"] == pytest.approx(0.001, rel=0.01)  # Adam's first step is its rate
     assert moved["params/auxiliary/bias"] == pytest.approx(0.1, rel=0.01)
-    assert "params/main/kernel" not in training.state.params
+    assert "params/main/kernel" not in training.learnt.params
+
+
+def test_a_given_optimizer_starts_from_its_own_state():
+    """Adagrad's sums start at 0.1. From zero, its first step would be the whole rate."""
+    gradient = (
+        WEIGHTS["params/main/bias"]
+        - trained(epochs=1, optimizer="sgd", learning_rate=1).weights["params/main/bias"]
+    )
+    found = trained(epochs=1, options={"optimizer": optax.adagrad(0.5)}).weights["params/main/bias"]
+    expected = WEIGHTS["params/main/bias"] - 0.5 * gradient / np.sqrt(0.1 + gradient**2)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_early_stopping_returns_the_best_epochs_weights():
-    contrary = Examples(acoustic=EXAMPLES.acoustic, labels=1 - EXAMPLES.labels)
-    stopped = trainer(epochs=200, patience=3, validation=contrary)
-    weights, epochs = stopped.run(), len(stopped.progress.history)
+    stopped = trained(epochs=200, patience=3, options={"validation_rows": CONTRARY})
+    epochs = len(stopped.history)
     assert epochs < 200
-    jax.tree.map(np.testing.assert_array_equal, weights, trainer(epochs=epochs - 3).run())
+    jax.tree.map(np.testing.assert_array_equal, stopped.weights, trained(epochs=epochs - 3).weights)
+
+
+def test_a_watcher_can_stop_the_training():
+    assert len(trained(options={"watch": lambda record: record["epoch"] == 2}).history) == 2
+
+
+def test_the_size_of_a_chunk_changes_no_bit(monkeypatch):
+    whole = trained(batch_size=2)
+    monkeypatch.setitem(loop._WORK_PER_DISPATCH, "cpu", 1)
+    monkeypatch.setitem(loop._WORK_PER_DISPATCH, "accelerator", 1)
+    stepwise = trained(batch_size=2)
+    jax.tree.map(np.testing.assert_array_equal, whole.weights, stepwise.weights)
+    assert whole.history[-1]["train_loss"] == stepwise.history[-1]["train_loss"]
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_a_good_checkpoint(tmp_path):
-    checkpoints = Checkpoints(tmp_path, seconds=0)
+    options = {"checkpoints": Checkpoints(tmp_path, seconds=0)}
     diverging = {"optimizer": "sgd", "learning_rate": 1e6, "l2": 100.0, "epochs": 50}
     with pytest.raises(TrainingError, match=r"non-finite.*last good checkpoint, of step \d+, is kept"):
-        trainer(**diverging, options={"checkpoints": checkpoints}).run()
-    resumed = trainer(**diverging, options={"checkpoints": checkpoints})
-    assert resumed.progress.step > 0
-    assert all(np.isfinite(x).all() for x in resumed.state.params.values())
+        trained(**diverging, options=options)
+    resumed = trainer(**diverging, options=options)
+    assert resumed.courses[0].progress.step > 0
+    assert all(np.isfinite(x).all() for x in resumed.learnt.params.values())
+
+
+def test_a_checkpoint_names_its_arrays_and_its_format(tmp_path):
+    import orbax.checkpoint as ocp
+
+    trained(epochs=2, options={"checkpoints": Checkpoints(tmp_path, seconds=0)})
+    assert [path.name for path in tmp_path.iterdir()] == ["2"]
+    arrays = ocp.PyTreeCheckpointer().restore(tmp_path / "2" / "arrays")
+    assert arrays["optimizer:adam:mu:params:main:kernel"].shape == (5, 2)
+    record = tmp_path / "2" / "progress" / "metadata"
+    record.write_text(record.read_text().replace('"format": 2', '"format": 3'))
+    with pytest.raises(RunError, match="Upgrade"):
+        trainer(options={"checkpoints": Checkpoints(tmp_path, seconds=0)})
+
+
+def test_random_keys_give_normal_and_unrelated_numbers():
+    @jax.jit
+    def streams():
+        keys = [random_key(seed) for seed in range(3)]
+        keys += [jax.random.fold_in(key, step) for key in keys for step in range(3)]
+        keys += list(jax.random.split(keys[0], 4))
+        return jax.vmap(lambda key: jax.random.normal(key, (20_000,)))(jax.numpy.stack(keys))
+
+    draws = np.asarray(streams())
+    assert min(stats.kstest(row, "norm").pvalue for row in draws) > 1e-3
+    related = np.corrcoef(np.vstack([draws[:, 1:], draws[:, :-1]])) - np.eye(2 * len(draws))
+    assert np.abs(related).max() < 0.035  # five deviations
 
 
 @pytest.mark.parametrize("parallel", ["jit", "pmap"])
@@ -115,7 +167,6 @@ def test_no_two_devices_or_steps_share_a_dropout_mask(parallel):
             return Logits(nn.Dense(2, name="main")(batch.acoustic))
 
     weights = WEIGHTS | {"batch_stats/masks": np.zeros((8, 64), "f")}
-    trained = Trainer(
-        Predictor(Masks(), Devices(parallel, 4)), weights, TrainSettings(epochs=2), EXAMPLES, seed=0
-    ).run()
-    assert len(np.unique(trained["batch_stats/masks"], axis=0)) == 8
+    member = Member(Masks(), weights, EXAMPLES, TrainSettings(epochs=2), 0, ROWS, ROWS)
+    (outcome,) = Trainer([member], Devices(parallel, 4)).run()
+    assert len(np.unique(outcome.weights["batch_stats/masks"], axis=0)) == 8

@@ -1,6 +1,8 @@
 """Training a generator and a discriminator against each other, on the engine's devices."""
 
 import functools
+import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
@@ -15,15 +17,16 @@ from tqdm.auto import tqdm
 
 from jaxdecept.analysis.adversarial.generator import Generator
 from jaxdecept.batch import Batch
-from jaxdecept.devices import AXIS, Devices
+from jaxdecept.devices import Devices, on_any_host
 from jaxdecept.engine.checkpoint import Checkpoints
+from jaxdecept.engine.interrupts import held_signals
 from jaxdecept.engine.plan import into_batches
 from jaxdecept.engine.schedule import Progress
-from jaxdecept.engine.step import Recipe, fresh_optimizer, make_optimizer
 from jaxdecept.errors import TrainingError
 from jaxdecept.settings import NonNegative, Positive, PositiveCount
 
-_RECIPE = Recipe("adam", clip_norm=1.0)
+log = logging.getLogger(__name__)
+
 _TRAINING, _SAMPLING = 0, 1  # streams of random keys
 _SAMPLES_AT_ONCE = 40  # per device
 _MEASURES = "generator_loss", "discriminator_loss", "fooled"
@@ -60,13 +63,15 @@ class Adversaries:
         self, params: Pair, label: int, texts: Sequence[np.ndarray], checkpoints: Checkpoints
     ) -> tuple[Pair, Progress]:
         """From host arrays to host arrays. Real samples are crops of `texts`, which are ids with no frame."""
-        settings, progress = self.settings, Progress()
-        state = params, Pair(*(fresh_optimizer(_RECIPE, each) for each in params))
+        settings = self.settings
+        progress = Progress()
+        slots = self._slots(np.arange(settings.batch_size))
+        state = self._start(self.devices.replicate(params), None, slots)
         if checkpoints.step is not None:
-            state, progress = checkpoints.restore(state)
-        state, slots = self.devices.replicate(state), self._slots(np.arange(settings.batch_size))
+            restored, progress = checkpoints.restore(state)
+            state = self.devices.replicate(restored)
         steps = range(progress.step, settings.steps)
-        with checkpoints.before_signals():
+        with held_signals() as signals:
             for step in tqdm(steps, "GAN", settings.steps, initial=steps.start, leave=False, disable=None):
                 crops = self.crops(texts, np.random.default_rng([settings.seed, label, step]))
                 state, measures = self._step(state, np.array([label, step], np.uint32), (slots, crops[slots]))
@@ -77,8 +82,12 @@ class Adversaries:
                     )
                 progress.step += 1
                 progress.history.append(dict(zip(_MEASURES, measures.tolist(), strict=True)))
-                held = functools.partial(jax.device_get, state)
-                checkpoints.save_if_due(held, progress, force=progress.step == settings.steps)
+                stopping = on_any_host(bool(signals))
+                if stopping or checkpoints.is_due():
+                    checkpoints.save(jax.device_get(state), progress)
+                if stopping:
+                    log.info("Saved step %d", progress.step)
+                    raise KeyboardInterrupt
         return jax.device_get(state[0]), progress
 
     def crops(self, texts: Sequence[np.ndarray], random: np.random.Generator) -> np.ndarray:
@@ -91,8 +100,10 @@ class Adversaries:
 
     def sample(self, params: Pair, label: int) -> tuple[np.ndarray, np.ndarray]:
         """Ids [samples, length], and the probability that the discriminator gives each of being real."""
-        count, placed = self.settings.samples, self.devices.replicate(params)
-        size = -(-count // -(-count // (_SAMPLES_AT_ONCE * self.devices.count)))
+        count = self.settings.samples
+        placed = self.devices.replicate(params)
+        batches = math.ceil(count / (_SAMPLES_AT_ONCE * self.devices.count))
+        size = math.ceil(count / batches)
         parts = []
         for slots in map(self._slots, into_batches(np.arange(count), size)):
             ids, p_real = jax.device_get(self._sample(placed, np.uint32(label), slots))
@@ -123,17 +134,35 @@ class Adversaries:
             keys = jax.vmap(lambda slot: self._key(_SAMPLING, label, slot))(slots)
             ids = self.generator.sample(params.generator, keys).ids
             p_real = jax.nn.softmax(self._logits(params.discriminator, self.generator.framed(ids)))[:, label]
-            return jax.lax.all_gather((ids, p_real), AXIS)
+            return self.devices.gather((ids, p_real))
 
-        return self.devices.spread(sample)
+        return self.devices.compile(sample)
+
+    @property
+    def _optimizers(self) -> Pair:
+        rates = self.settings.generator_learning_rate, self.settings.discriminator_learning_rate
+        return Pair(*(optax.chain(optax.clip_by_global_norm(1.0), optax.adam(rate)) for rate in rates))
+
+    @functools.cached_property
+    def _start(self) -> Any:
+        def start(params: Pair, _: None, slots: jax.Array) -> tuple[Pair, Pair]:
+            states = (optimizer.init(own) for optimizer, own in zip(self._optimizers, params, strict=True))
+            return jax.tree.map(jnp.copy, params), Pair(*states)  # each step takes over these buffers
+
+        return self.devices.compile(start, "once")
 
     @functools.cached_property
     def _step(self) -> Any:
-        return self.devices.spread(self._update, donate=True)
+        return self.devices.compile(self._update, donate=True)
 
-    def _update(self, state: tuple[Pair, Pair], moment: jax.Array, shard: Any) -> tuple[Any, jax.Array]:
-        (params, optimizers), (label, step), (slots, crops) = state, moment, shard
-        generator, settings = self.generator, self.settings
+    def _update(
+        self, state: tuple[Pair, Pair], label_and_step: jax.Array, shard: Any
+    ) -> tuple[Any, jax.Array]:
+        params, optimizer_states = state
+        label, step = label_and_step
+        slots, crops = shard
+        generator = self.generator
+        settings = self.settings
         samples = generator.sample(
             params.generator, jax.vmap(lambda s: self._key(_TRAINING, label, step, s))(slots)
         )
@@ -147,21 +176,20 @@ class Adversaries:
             return mean(-jax.nn.log_softmax(logits)[:, label]), mean(logits.argmax(1) == label)
 
         def discriminator_loss(own: Any) -> jax.Array:
-            dropout = jax.random.fold_in(self._key(_TRAINING, label, step), ~jax.lax.axis_index(AXIS))
+            dropout = jax.random.fold_in(self._key(_TRAINING, label, step), ~self.devices.index())
             logits = self._logits(own, generator.framed(jnp.concatenate([crops, samples.ids])), dropout)
             real, generated = jnp.split(-jax.nn.log_softmax(logits), 2)
             return mean(real[:, label] + generated[:, 1 - label]) / 2
 
         (loss, fooled), generator_grads = jax.value_and_grad(generator_loss, has_aux=True)(params.generator)
         other_loss, discriminator_grads = jax.value_and_grad(discriminator_loss)(params.discriminator)
-        grads, measures = jax.lax.psum(
-            (Pair(generator_grads, discriminator_grads), jnp.stack([loss, other_loss, fooled])), AXIS
-        )
-        rates = settings.generator_learning_rate, settings.discriminator_learning_rate
-        new_params, new_optimizers = zip(*map(_descend, params, grads, optimizers, rates), strict=True)
-        return (Pair(*new_params), Pair(*new_optimizers)), measures
-
-
-def _descend(params: Any, grads: Any, optimizer: optax.OptState, rate: float) -> tuple[Any, optax.OptState]:
-    directions, optimizer = make_optimizer(_RECIPE).update(grads, optimizer, params)
-    return jax.tree.map(lambda x, direction: x - rate * direction, params, directions), optimizer
+        grads = self.devices.sum(Pair(generator_grads, discriminator_grads))
+        new_params = []
+        new_states = []
+        for optimizer, own, own_grads, own_state in zip(
+            self._optimizers, params, grads, optimizer_states, strict=True
+        ):
+            updates, new_state = optimizer.update(own_grads, own_state)
+            new_params.append(optax.apply_updates(own, updates))
+            new_states.append(new_state)
+        return (Pair(*new_params), Pair(*new_states)), self.devices.sum(jnp.stack([loss, other_loss, fooled]))

@@ -5,7 +5,6 @@ import json
 import logging
 import shutil
 from collections.abc import Mapping
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +16,16 @@ from jaxdecept.analysis import tag_counts, tagging
 from jaxdecept.analysis.adversarial.adversaries import Adversaries, GanSettings, Pair
 from jaxdecept.analysis.adversarial.generator import Generator
 from jaxdecept.analysis.folder import Findings, cached_analysis
+from jaxdecept.batch import flat
 from jaxdecept.classifiers.neural import NeuralClassifier
-from jaxdecept.classifiers.text_streams import PieceStream
 from jaxdecept.data import Corpus
 from jaxdecept.data.corpus import MAX_TEXT_CHARACTERS, require_corpus
 from jaxdecept.data.splitting.splits import CLASSES
 from jaxdecept.data.tables.writing import as_columns
-from jaxdecept.devices import compute_dtype
 from jaxdecept.engine.checkpoint import Checkpoints
-from jaxdecept.engine.weights import flat
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.files import write_arrays, write_text
+from jaxdecept.inputs.text import Pieces
 from jaxdecept.nn.pretrained.bert_weights import load_bert
 from jaxdecept.reports import analysis_figures, analysis_wording
 from jaxdecept.runs import rules
@@ -56,9 +54,8 @@ def gan(
         GanSettings, own | ({"seed": given.pop("seed")} if "seed" in given else {}), prefix="gan."
     )
     judge = load(run, given)
-    if not isinstance(judge, NeuralClassifier) or not isinstance(
-        stream := judge.streams.get("branch"), PieceStream
-    ):
+    stream = judge.streams.get("branch") if isinstance(judge, NeuralClassifier) else None
+    if not (isinstance(judge, NeuralClassifier) and isinstance(stream, Pieces)):
         raise ConfigError(
             f"A GAN starts from a bert run, and {run} is {RunFolder(run).read_config().model.kind}."
         )
@@ -73,8 +70,8 @@ def gan(
         for label, name in enumerate(CLASSES):
             if not (record := scratch / f"{name}.json").exists():
                 log.info("The %s GAN, on crops of %d training rows", name, len(texts[label]))
-                with closing(Checkpoints(scratch / name, seconds=settings.checkpoint_seconds)) as checkpoints:
-                    last, progress = adversaries.train(first, label, texts[label], checkpoints)
+                checkpoints = Checkpoints(scratch / name, seconds=settings.checkpoint_seconds)
+                last, progress = adversaries.train(first, label, texts[label], checkpoints)
                 write_arrays(scratch, flat({"params": last.generator}), f"{name}-generator")
                 stages = {"before": first, "after": last}
                 drawn = [
@@ -83,7 +80,7 @@ def gan(
                     for x in _sample_lines(adversaries, judge, stream, label, *pair)
                 ]
                 write_text(record, json.dumps([drawn, progress.history]))
-                shutil.rmtree(scratch / name)
+                shutil.rmtree(scratch / name, ignore_errors=True)
             with rules.reading(scratch.parent, "analysis"):
                 drawn, steps = json.loads(record.read_bytes())
             samples += drawn
@@ -102,10 +99,11 @@ def gan(
 
 
 def pretrained_generator(
-    judge: NeuralClassifier, stream: PieceStream, settings: GanSettings
+    judge: NeuralClassifier, stream: Pieces, settings: GanSettings
 ) -> tuple[Generator, Any]:
     """The pretrained encoder that the run began with, and its weights."""
-    encoder, variables = load_bert(stream.encoder, dtype=compute_dtype(judge.config.train.precision))
+    encoder, variables = load_bert(stream.encoder, dtype=judge.compute.dtype)
+    encoder = encoder.clone(allow_fused_attention=judge.compute.fused_attention)
     if "mlm_head" not in variables["params"]:
         raise ConfigError(
             f"The encoder '{stream.encoder}' has no masked-LM head, so it cannot generate text. "
@@ -121,9 +119,7 @@ def pretrained_generator(
     return generator, jax.device_get(variables["params"])
 
 
-def _training_pieces(
-    run: RunFolder, corpus: Corpus, stream: PieceStream, length: int
-) -> list[list[np.ndarray]]:
+def _training_pieces(run: RunFolder, corpus: Corpus, stream: Pieces, length: int) -> list[list[np.ndarray]]:
     """For each class, the ids of the run's training rows that are long enough for a crop."""
     require_corpus(corpus)
     corpus.require("text", "label", purpose="a GAN")
@@ -136,7 +132,8 @@ def _training_pieces(
     encoded = stream.pieces.encode(rows.texts or (), max_length=4 * MAX_TEXT_CHARACTERS, truncate=True)
     classes: list[list[np.ndarray]] = [[], []]
     for (framed,), label in zip(encoded.windows, np.asarray(rows.labels), strict=True):
-        classes[label] += [framed[1:-1]] * (len(framed) - 2 >= length)
+        if len(framed) - 2 >= length:
+            classes[label].append(framed[1:-1])
     for name, own in zip(CLASSES, classes, strict=True):
         if not own:
             raise DataError(
@@ -148,7 +145,7 @@ def _training_pieces(
 def _sample_lines(
     adversaries: Adversaries,
     judge: NeuralClassifier,
-    stream: PieceStream,
+    stream: Pieces,
     label: int,
     stage: str,
     params: Pair,

@@ -6,7 +6,7 @@ from typing import Any, cast
 from flax.traverse_util import flatten_dict
 from optuna import distributions
 
-from jaxdecept.classifiers.branches import Architecture
+from jaxdecept.classifiers.branch import Architecture
 from jaxdecept.config.reading import Config, FusionModel, read_config
 from jaxdecept.config.search_space import NETWORK_SPACE, Range
 from jaxdecept.errors import ConfigError
