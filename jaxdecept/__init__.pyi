@@ -8,6 +8,8 @@ from .analysis.ablation import ablate as ablate
 from .analysis.adversarial.study import gan as gan
 from .analysis.swing_sentences import swing as swing
 from .batch import Batch as Batch
+from .classifiers.branch import Branch as Branch
+from .classifiers.branch import register_branch as register_branch
 from .config.reading import Config as Config
 from .config.reading import read_config as read_config
 from .data import Clip as Clip

@@ -82,6 +82,12 @@ def bytes_for_features() -> int:
     return int(_SHARE_FOR_FEATURES * limit) if limit else _CPU_BYTES_FOR_FEATURES
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, jax.errors.JaxRuntimeError):
+        return "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
+    return isinstance(error, MemoryError)
+
+
 def is_first_host() -> bool:
     return jax.process_index() == 0
 

@@ -47,6 +47,19 @@ def compilations():
 
 
 @pytest.fixture(scope="session")
+def fit():
+    """Fits a classifier to all rows of a corpus, with no folder, and gives the record of its training."""
+    from jaxdecept.classifiers.protocol import Task
+    from jaxdecept.data import Split
+
+    def fit(model, corpus):
+        rows = np.arange(len(corpus))
+        return model.fit(Task.alone(corpus, Split(rows, rows[:0], rows[:0]))).record
+
+    return fit
+
+
+@pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("JAXDECEPT_DATA")
     if not folder or not Path(folder).is_dir():

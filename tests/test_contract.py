@@ -236,13 +236,13 @@ def test_its_steps_lower_for_accelerators_in_full_precision(configure, rows, pla
 
     def lowering(program):
         def lower(*arguments):
-            texts.append(program.trace(*arguments).lower(lowering_platforms=[platform]).as_text())
+            texts.append(program.trace(*arguments).lower(lowering_platforms=(platform,)).as_text())
             raise StopIteration
 
         return lower
 
     trainer.programs = programs._replace(train=lowering(programs.train), predict=lowering(programs.predict))
-    for work in trainer.train_epoch, trainer._close_epoch:
+    for work in trainer.train_epoch, trainer.close_epoch:
         with pytest.raises(StopIteration):
             work()
     for text in texts:

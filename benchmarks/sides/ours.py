@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from jaxdecept.engine.weights import flat
 
 import jaxdecept
 from benchmarks.case import Case, Way
 from benchmarks.sides.cold_start import last_probability
+from jaxdecept.batch import Sequences, flat
 from jaxdecept.bench import jobs
 from jaxdecept.bench.job import Job
 from jaxdecept.bench.workloads import Workloads
@@ -57,9 +57,12 @@ def _export(case: Case, job: Job) -> None:
         job.model.save(case.folder / "model")
         facts["config"] = dataclasses.asdict(job.model.config)
     if job.model and (examples := job.examples):
-        arrays |= {"acoustic": examples.acoustic, "labels": examples.labels, "lengths": examples.lengths}
-        if examples.sequences:
-            arrays["values"] = np.concatenate([values for (values,) in examples.sequences])
+        arrays |= {"labels": examples.labels, "lengths": examples.lengths}
+        for values in examples.inputs.values():
+            if isinstance(values, Sequences):
+                arrays["values"] = values.values[1:]
+            else:
+                arrays["acoustic"] = values
         facts["flops"] = _forward_flops(flat(job.model.variables), examples.lengths) * (
             3 if case.is_training else 1
         )

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxdecept.batch import Examples
 from jaxdecept.data import Corpus
-from jaxdecept.engine.examples import Examples
 from jaxdecept.features.masking import Variant
 
 

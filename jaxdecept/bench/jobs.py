@@ -7,13 +7,15 @@ from functools import partial
 import numpy as np
 
 from jaxdecept import features
+from jaxdecept.batch import Examples
 from jaxdecept.bench.job import Job
-from jaxdecept.bench.workloads import Workloads
+from jaxdecept.bench.workloads import UntrainedModel, Workloads
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus
 from jaxdecept.devices import on_accelerator
-from jaxdecept.engine.examples import Examples
+from jaxdecept.engine.loop import Trainer
+from jaxdecept.inputs.text import Pieces
 
 # Rows to predict and to train on, for a CPU. An accelerator gets more, to keep it busy.
 _ROWS = {
@@ -48,15 +50,24 @@ def features_to_predictions(model: NeuralClassifier, examples: Examples) -> Job:
     )
 
 
-def training(model: NeuralClassifier, examples: Examples) -> Job:
+def training(model: UntrainedModel, examples: Examples) -> Job:
     """An epoch's steps, without validation or checkpoints."""
-    trainer = model.trainer(examples)
+    trainer = Trainer([model.untrained], model.devices)
+    (course,) = trainer.courses
+    batches = np.stack([step.rows.ravel() for step in course.epoch_steps(0)])
+
+    def epoch() -> None:
+        trainer.train_epoch()
+        trainer.close_epoch()
+        if course.error:
+            raise course.error
+
     untrained = features_to_predictions(model, examples)
-    return replace(untrained, work=trainer.train_epoch, batches=trainer.epoch_rows(0), outputs=untrained.work)
+    return replace(untrained, work=epoch, batches=batches, outputs=untrained.work)
 
 
 def _size(model: NeuralClassifier, examples: Examples) -> tuple[int, str]:
-    reads_pieces = getattr(model.config.model, "encoder", "")
+    reads_pieces = any(isinstance(stream, Pieces) for stream in model.streams.values())
     return (int(examples.lengths.sum()), "tokens") if reads_pieces else (len(examples), "rows")
 
 
@@ -72,7 +83,7 @@ def built_in(workloads: Workloads) -> dict[str, Callable[[], Job]]:
     def on_texts(job: Callable[[NeuralClassifier, Corpus], Job], kind: str, rows: int) -> Job:
         return on_files(job, kind, workloads.texts(kind, rows_for(rows)))
 
-    def on_features(job: Callable[[NeuralClassifier, Examples], Job], kind: str, rows: int) -> Job:
+    def on_features(job: Callable[[UntrainedModel, Examples], Job], kind: str, rows: int) -> Job:
         return job(*workloads.model_and_features(kind, rows_for(rows)))
 
     def analysis(name: str, rows: int) -> Job:

@@ -1,6 +1,5 @@
 """Synthetic inputs of realistic shapes, and models of the papers' sizes with random weights."""
 
-import dataclasses
 import itertools
 import math
 import string
@@ -10,16 +9,20 @@ from statistics import NormalDist
 
 import numpy as np
 
+from jaxdecept.batch import Examples, Sequences, Values
 from jaxdecept.bench.random_encoder import write_random_encoder
+from jaxdecept.classifiers.branch import Architecture
 from jaxdecept.classifiers.neural import NeuralClassifier
+from jaxdecept.classifiers.protocol import Task
 from jaxdecept.config.reading import Config, read_config
-from jaxdecept.data import Corpus, read_corpus, synthetic_corpus
-from jaxdecept.devices import Devices
-from jaxdecept.engine.examples import Examples
+from jaxdecept.data import Corpus, Split, read_corpus, synthetic_corpus
+from jaxdecept.inputs.base import Shared
+from jaxdecept.inputs.statistics import AcousticVectors
 
 WORDS = ["".join(word) for word in itertools.product(string.ascii_lowercase, repeat=4)][:30_517]
 _SPOKEN_WORDS = 8000
 _FRAMES_PER_SECOND = 160
+_ENDLESS = 1_000_000  # epochs
 _SORTED_RUN = 64  # clips of one length, as a length-sorted batch of a large corpus would be
 
 
@@ -35,6 +38,24 @@ def _texts(lengths: np.ndarray, vocabulary: int) -> list[str]:
     ranks = ((vocabulary + 1) ** random.random(lengths.sum()) - 1).astype(int)  # Zipf's law
     parts = np.split(ranks, np.cumsum(random.permutation(lengths))[:-1])
     return [" ".join(WORDS[rank] for rank in part) for part in parts]
+
+
+class UntrainedModel(NeuralClassifier):
+    """A network with the vocabulary of a corpus. `initialise` gives it its first weights."""
+
+    def __init__(self, config: Config, corpus: Corpus) -> None:
+        assert isinstance(config.model, Architecture)
+        super().__init__(config.model, config.features, config.train, seed=config.seed)
+        self.config = config
+        for stream in self.streams.values():
+            stream.fit(corpus, Shared())
+
+    def initialise(self, examples: Examples) -> None:
+        """`untrained` then describes its training on all of the `examples`."""
+        rows = np.arange(len(examples))
+        task = Task.alone(Corpus(texts=[""] * len(rows), labels=rows % 2), Split(rows, rows[:0], rows[:0]))
+        self.untrained = self.member_on(examples.inputs, task)
+        self.adopt_weights(self.untrained.to_stored(self.untrained.weights))
 
 
 @dataclass(frozen=True)
@@ -64,46 +85,43 @@ class Workloads:
         return Corpus(texts=_texts(_log_normal(rows, 3, 4.46, 47), _SPOKEN_WORDS))
 
     def config(self, kind: str) -> Config:
+        overrides: dict[str, object] = {"train.devices": self.devices or 0, "train.epochs": _ENDLESS}
         if kind == "bert":
             encoder = self.folder / "random-encoder"
             if not (encoder / "config.json").exists():
                 layers, width = (1, 24) if self.tiny else (12, 768)
                 write_random_encoder(encoder, WORDS, layers=layers, width=width, masked_lm=True)
-            return read_config(kind, {"model.encoder": encoder, "model.bert.trained_layers": "all"})
-        overrides: dict[str, object] = {"features.glove": ""}
+            return read_config(
+                kind, overrides | {"model.encoder": encoder, "model.bert.trained_layers": "all"}
+            )
+        overrides["features.glove"] = ""
         if self.tiny:
             overrides |= {"model.dense.width": 16, "model.dense.layers": 2} if "blstm" not in kind else {}
             overrides |= {"model.lstm.units": 8} if kind != "dnn" else {}
         return read_config(f"paper/{kind}", overrides)
 
-    def model(self, kind: str, corpus: Corpus) -> NeuralClassifier:
+    def model(self, kind: str, corpus: Corpus) -> UntrainedModel:
         """An untrained model whose vocabulary and scalers fit `corpus`."""
-        model = self._model_with_vocabulary(kind, corpus)
+        model = UntrainedModel(self.config(kind), corpus)
         model.initialise(model.encode(corpus.take(range(min(len(corpus), 256)))))
         return model
 
-    def model_and_features(self, kind: str, rows: int) -> tuple[NeuralClassifier, Examples]:
+    def model_and_features(self, kind: str, rows: int) -> tuple[UntrainedModel, Examples]:
         """An untrained model, and labelled random features for it. No audio is made or read."""
         random = np.random.default_rng(0)
-        model = self._model_with_vocabulary(
-            kind, self.texts(kind, max(rows, 8 if kind == "bert" else 20_000))
-        )
-        examples = Examples(labels=np.arange(rows) % 2)
-        for stream in model.streams.values():
+        known_texts = self.texts(kind, max(rows, 8 if kind == "bert" else 20_000))
+        model = UntrainedModel(self.config(kind), known_texts)
+        inputs: dict[str, Values] = {}
+        for name, stream in model.streams.items():
             if stream.column == "text":
-                values = stream.encode(self.texts(kind, rows), training=False)
-            elif stream.field == "acoustic":
-                values = random.standard_normal((rows, 384), np.float32)
+                inputs[name] = stream.encode(self.texts(kind, rows), Shared())
+            elif isinstance(stream, AcousticVectors):
+                inputs[name] = random.standard_normal((rows, 384), np.float32)
             else:
                 frames = _log_normal(rows, 1.06 * _FRAMES_PER_SECOND, 1.38 * _FRAMES_PER_SECOND, 750)
                 runs = np.array_split(frames, math.ceil(rows / _SORTED_RUN))
                 lengths = random.permutation(np.concatenate([np.full_like(run, run.mean()) for run in runs]))
-                values = [[random.standard_normal((length, 13), np.float32)] for length in lengths]
-            examples = dataclasses.replace(examples, **{stream.field: values})
+                inputs[name] = Sequences.of([random.standard_normal((n, 13), np.float32) for n in lengths])
+        examples = Examples(inputs, np.arange(rows) % 2)
         model.initialise(examples)
         return model, examples
-
-    def _model_with_vocabulary(self, kind: str, corpus: Corpus) -> NeuralClassifier:
-        model = NeuralClassifier(self.config(kind), Devices(count=self.devices))
-        model.fit_streams(corpus)
-        return model

@@ -6,17 +6,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from jaxdecept.classifiers import trees
 from jaxdecept.classifiers.calibration import calibrate, is_uneven
-from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
+from jaxdecept.classifiers.protocol import Classifier, Fitted, Task, tested
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
 from jaxdecept.files import read_arrays, write_arrays
-from jaxdecept.inputs.base import FeatureSettings
+from jaxdecept.inputs.base import FeatureSettings, Shared
 from jaxdecept.inputs.ngrams import Ngrams, NgramSettings
 from jaxdecept.inputs.statistics import AcousticVectors
 from jaxdecept.settings import Count, PositiveCount
@@ -61,20 +61,16 @@ class ForestClassifier(Classifier):
     def check_sources(self) -> None:
         self.vectors.check_sources()
 
-    def fit(
-        self,
-        train: Corpus,
-        validation: Corpus,
-        *,
-        scratch: Path | None = None,
-        watch: EpochWatcher | None = None,
-    ) -> dict[str, Any]:
-        self.vectors.fit(train)
+    def fit(self, task: Task) -> Fitted:
+        train = task.train
+        self.vectors.fit(train, task.shared)
+        acoustic = self.vectors.encode(task.corpus, task.shared)
         ngram_rows = self.ngrams.fit(train) if self.ngrams else None
-        x = _joined(self.vectors.encode(train, training=True), ngram_rows)
+        x = _joined(acoustic[task.split.train], ngram_rows)
         forest, kept = self._grow(x, np.asarray(train.labels), self.settings.trees)
         self.weights = trees.as_arrays(forest, kept, self._odds_factor(train, x))
-        return {"top_feature_groups": self._top_groups(kept, forest.feature_importances_)}
+        record = {"top_feature_groups": self._top_groups(kept, forest.feature_importances_)}
+        return tested(record, lambda: self._predict_with(acoustic[task.split.test], task.test))
 
     def save(self, folder: Path) -> None:
         if self.ngrams:
@@ -89,13 +85,17 @@ class ForestClassifier(Classifier):
         self.weights = read_arrays(folder)
 
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
+        return self._predict_with(self.vectors.encode(corpus, Shared()), corpus)
+
+    def _predict_with(self, acoustic: np.ndarray, corpus: Corpus) -> dict[str, np.ndarray]:
+        if not len(corpus):
+            return {"main": np.zeros(0)}
         ngram_rows = self.ngrams.encode(corpus) if self.ngrams else None
-        x = _joined(self.vectors.encode(corpus, training=False), ngram_rows)
-        return {"main": trees.predict(self.weights, x)}
+        return {"main": trees.predict(self.weights, _joined(acoustic, ngram_rows))}
 
     def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
         assert self.ngrams is not None
-        acoustic = self.vectors.encode(corpus, training=False)[[variant.row for variant in variants]]
+        acoustic = self.vectors.encode_masked(corpus, variants)
         return trees.predict(self.weights, _joined(acoustic, self.ngrams.encode_masked(corpus, variants)))
 
     def _grow(

@@ -1,13 +1,13 @@
 """A weighted mean of other classifiers' probabilities."""
 
+import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
+from jaxdecept.classifiers.protocol import Classifier, Fitted, Task
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
 from jaxdecept.files import read_arrays, write_arrays
@@ -43,23 +43,30 @@ class Fusion(Classifier):
         for member in self.members.values():
             member.check_sources()
 
-    def fit(
-        self,
-        train: Corpus,
-        validation: Corpus,
-        *,
-        scratch: Path | None = None,
-        watch: EpochWatcher | None = None,
-    ) -> dict[str, Any]:
+    def fit(self, task: Task) -> Fitted:
         self.check_sources()
-        records = {}
+        validation = task.split.validation
+        # Each member also predicts the validation rows, which alone set the weights.
+        split = dataclasses.replace(task.split, test=np.union1d(validation, task.split.test))
+        fitted = {}
         for name, member in self.members.items():
             log.info("Training the member '%s'", name)
-            records[name] = member.fit(train, validation, scratch=scratch and scratch / name)
+            scratch = task.scratch and task.scratch / name
+            fitted[name] = member.fit(dataclasses.replace(task, split=split, scratch=scratch, watch=None))
+
+        def members_on(rows: np.ndarray) -> list[np.ndarray]:
+            return [own.test["main"][np.searchsorted(split.test, rows)] for own in fitted.values()]
+
         if len(validation):
-            p = np.stack([member.predict_proba(validation) for member in self.members.values()])
-            self.weights = mixture_weights(p, np.asarray(validation.labels))
-        return {"weights": dict(zip(self.members, self.weights.tolist(), strict=True)), "members": records}
+            labels = np.asarray(task.corpus.labels)[validation]
+            self.weights = mixture_weights(np.stack(members_on(validation)), labels)
+        record = {
+            "weights": dict(zip(self.members, self.weights.tolist(), strict=True)),
+            "members": {name: own.record for name, own in fitted.items()},
+        }
+        seconds = sum(own.test_seconds for own in fitted.values())
+        share_tested = len(task.split.test) / max(len(split.test), 1)
+        return Fitted(record, self._heads(members_on(task.split.test)), share_tested * seconds)
 
     def save(self, folder: Path) -> None:
         for name, member in self.members.items():
@@ -85,5 +92,8 @@ class Fusion(Classifier):
         return (self.weights @ np.stack(p)).clip(0, 1)
 
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
-        p = {f"member_{name}": member.predict_proba(corpus) for name, member in self.members.items()}
-        return {"main": self._mixed(list(p.values()))} | p
+        return self._heads([member.predict_proba(corpus) for member in self.members.values()])
+
+    def _heads(self, p: list[np.ndarray]) -> dict[str, np.ndarray]:
+        members = {f"member_{name}": own for name, own in zip(self.members, p, strict=True)}
+        return {"main": self._mixed(p)} | members

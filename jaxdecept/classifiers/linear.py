@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from jaxdecept.classifiers.calibration import Calibration, calibrate, is_uneven
-from jaxdecept.classifiers.protocol import Classifier, EpochWatcher
+from jaxdecept.classifiers.protocol import Classifier, Fitted, Task, tested
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
 from jaxdecept.files import read_arrays, write_arrays
@@ -40,19 +40,13 @@ class LinearClassifier(Classifier):
         self._seed = seed
         self._class_weights = class_weights
 
-    def fit(
-        self,
-        train: Corpus,
-        validation: Corpus,
-        *,
-        scratch: Path | None = None,
-        watch: EpochWatcher | None = None,
-    ) -> dict[str, Any]:
+    def fit(self, task: Task) -> Fitted:
+        train = task.train
         x = self.ngrams.fit(train)
         slope, middle = self._calibration(train, x)
         learner = self._learner().fit(x, train.labels)
         self.weights = {"kernel": slope * learner.coef_[0], "bias": slope * (learner.intercept_ - middle)}
-        return {"top_ngrams": self._top_ngrams()}
+        return tested({"top_ngrams": self._top_ngrams()}, lambda: self.predict_heads(task.test))
 
     def save(self, folder: Path) -> None:
         self.ngrams.save(folder)

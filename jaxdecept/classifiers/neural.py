@@ -1,6 +1,7 @@
 """A Flax network with the inputs that feed it."""
 
 import functools
+import logging
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -30,6 +31,8 @@ from jaxdecept.inputs.base import FeatureSettings, Shared
 from jaxdecept.inputs.text import Pieces, Words
 from jaxdecept.models.network import Network
 from jaxdecept.nn.adjustable import RATES
+
+log = logging.getLogger(__name__)
 
 _HEADS = "main", "auxiliary"
 _MOST_TOGETHER = 25  # for each device
@@ -63,6 +66,10 @@ class NeuralClassifier(Classifier):
         return Compute(compute_dtype(self.settings.precision), self.devices, self.settings.fused_attention)
 
     @property
+    def hardware(self) -> dict[str, str]:
+        return {"devices": describe(self.devices.count), "precision": jnp.dtype(self.compute.dtype).name}
+
+    @property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(stream.column for stream in self.streams.values()))
 
@@ -90,6 +97,8 @@ class NeuralClassifier(Classifier):
     def fit_together(
         cls, models: Sequence[Self], tasks: Sequence[Task], on_end: Callable[[int, Fitted | Exception], None]
     ) -> None:
+        announcement = "Training on {devices}, in {precision}".format(**models[0].hardware)
+        tasks[0].shared.once(announcement, lambda: log.info("%s", announcement))
         members = [model.member(task) for model, task in zip(models, tasks, strict=True)]
 
         def finish(index: int, outcome: Trained | Exception) -> None:
@@ -128,24 +137,22 @@ class NeuralClassifier(Classifier):
         )
         examples = Examples({name: start.values for name, start in starts.items()}, task.corpus.labels)
 
-        def gathered(part: Callable[[Start], Mapping[str, object] | frozenset[str]]) -> Weights:
-            owns = {name: part(start) for name, start in starts.items()}
-            return {
-                _in_branch(name, path): own[path] if isinstance(own, Mapping) else None
-                for name, own in owns.items()
-                for path in own
-            }
+        def arrays_of(part: Callable[[Start], Weights]) -> Weights:
+            return {_in_branch(name, p): x for name, start in starts.items() for p, x in part(start).items()}
+
+        def paths_of(part: Callable[[Start], frozenset[str]]) -> frozenset[str]:
+            return frozenset(_in_branch(name, path) for name, start in starts.items() for path in part(start))
 
         def in_each_branch(change: Callable[[Start], Conversion]) -> Conversion:
             return functools.partial(
                 _changing_branches, {name: change(start) for name, start in starts.items()}
             )
 
-        given = gathered(lambda start: start.given)
+        given = arrays_of(lambda start: start.given)
         weights = in_each_branch(lambda start: start.adjust)(
             _random_weights(module, given, examples, self.seed) | given
         )
-        self._set_aside = gathered(lambda start: start.set_aside)
+        self._set_aside = arrays_of(lambda start: start.set_aside)
         return Member(
             module,
             weights,
@@ -157,9 +164,9 @@ class NeuralClassifier(Classifier):
             task.split.validation,
             task.split.test,
             layouts={name: branch.layout for name, branch in self.branches.items()},
-            frozen=frozenset(gathered(lambda start: start.frozen)),
-            pretrained=frozenset(gathered(lambda start: start.pretrained)),
-            stacked=frozenset(gathered(lambda start: start.stacked)),
+            frozen=paths_of(lambda start: start.frozen),
+            pretrained=paths_of(lambda start: start.pretrained),
+            stacked=paths_of(lambda start: start.stacked),
             to_stored=in_each_branch(lambda start: start.to_stored),
             from_stored=in_each_branch(lambda start: start.from_stored),
             optimizer=task.optimizer,
@@ -171,17 +178,9 @@ class NeuralClassifier(Classifier):
     def adopt(self, trained: Trained) -> Fitted:
         """Take the weights that the engine gave for `member`."""
         self.adopt_weights(trained.weights)
-        record = {
-            "best_epoch": best_epoch(self.settings, trained.history),
-            "history": trained.history,
-            "devices": describe(self.devices.count),
-            "precision": jnp.dtype(self.compute.dtype).name,
-        }
-        return Fitted(
-            record,
-            dict(zip(_HEADS, probabilities(trained.test_logits).T, strict=False)),
-            trained.test_seconds,
-        )
+        record = {"best_epoch": best_epoch(self.settings, trained.history), "history": trained.history}
+        test = dict(zip(_HEADS, probabilities(trained.test_logits).T, strict=False))
+        return Fitted(record | self.hardware, test, trained.test_seconds)
 
     def adopt_weights(self, weights: Weights) -> None:
         self._build({path: x for path, x in weights.items() if not path.startswith(RATES)} | self._set_aside)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -45,6 +46,10 @@ class Task:
         return self.rows(self.split.train)
 
     @property
+    def test(self) -> Corpus:
+        return self.rows(self.split.test)
+
+    @property
     def job(self) -> Corpus:
         return self.rows(self.job_rows)
 
@@ -53,13 +58,17 @@ class Task:
         return self.shared.once(("rows", self.corpus, indices.tobytes()), lambda: self.corpus.take(indices))
 
 
-EpochWatcher = Watcher
-
-
 class Fitted(NamedTuple):
     record: Mapping[str, Any]  # of the training, for JSON
     test: dict[str, np.ndarray]  # each head's probabilities for the test rows
     test_seconds: float
+
+
+def tested(record: Mapping[str, Any], predict: Callable[[], dict[str, np.ndarray]]) -> Fitted:
+    """The outcome of a training whose test rows `predict` scores."""
+    started = time.perf_counter()
+    test = predict()
+    return Fitted(record, test, time.perf_counter() - started)
 
 
 class Classifier(ABC):

@@ -48,6 +48,7 @@ class TuneSettings:
     trials: PositiveCount = 50  # over all workers
     metric: Literal["accuracy", "uar", "f1"] = "uar"
     prune: bool = True
+    at_once: PositiveCount = 6  # trials of a network that train side by side
     space: dict[str, Any] = dataclasses.field(default_factory=dict, hash=False)
     seen: str = ""  # written by a search: digests of some of the rows on which it chose this config
 

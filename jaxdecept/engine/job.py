@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import jax
 import numpy as np
 
-from jaxdecept.devices import Devices, on_accelerator
+from jaxdecept.devices import Devices, is_out_of_memory, on_accelerator
 from jaxdecept.engine.feed import Feed
 from jaxdecept.engine.interrupts import held_signals
 from jaxdecept.engine.loop import Trainer
@@ -49,10 +49,14 @@ def train_members(
             if threads > 1 and is_stopping():
                 raise KeyboardInterrupt
             try:
-                trainer = Trainer([members[i] for i in group], devices, feed, side_by_side=mode == "vmap")
-                return dict(zip(group, trainer.run(is_stopping), strict=True))
+                own = [members[index] for index in group]
+                outcomes = Trainer(own, devices, feed, side_by_side=mode == "vmap").run(is_stopping)
+                return dict(zip(group, outcomes, strict=True))
             except (MemoryError, jax.errors.JaxRuntimeError) as error:
-                return dict.fromkeys(group, error)
+                if len(group) == 1 or not is_out_of_memory(error):
+                    return dict.fromkeys(group, error)
+            half = len(group) // 2  # fewer at once may fit
+            return train(group[:half]) | train(group[half:])
 
         pool = ThreadPoolExecutor(threads)
         try:

@@ -87,7 +87,7 @@ class Trainer:
                 pool.submit(self._predict, self.learnt, *self._validation_plans[0])
             while not all(course.has_ended for course in self.courses):
                 self.train_epoch(is_stopping)
-                self._close_epoch()
+                self.close_epoch()
                 self._save_if_due(is_stopping)
         started = time.perf_counter()
         tests = [course.held_out_steps(course.member.test_rows) for course in self.courses]
@@ -142,7 +142,8 @@ class Trainer:
             if own:
                 course.add_steps(own_losses[: len(own)], time.perf_counter() - started)
 
-    def _close_epoch(self) -> None:
+    def close_epoch(self) -> None:
+        """Validate, record the epoch, and keep the weights if they are the best so far."""
         logits = self._logits(self.learnt, self._validation, self._validation_plans)
         is_best = [
             not course.has_ended and course.close_epoch(own)

@@ -128,6 +128,7 @@ class Course:
         is_tight = any(layout.tight for layout in member.layouts.values())
         like = member.train_rows if is_tight else member.job_rows
         self.packer = Packer(examples, rows, like, member.layouts, spare=True)
+        self._whole_batches = Packer(examples, member.batch_size, like, member.layouts, spare=True)
         usual = round_up(max(_HELD_OUT_SHARE * len(examples), 16) / devices, per_doubling=1)
         self._slots = min(usual, most_rows(examples, member.layouts, settings.predict_batch_size))
         self.held_out_packer = Packer(
@@ -165,16 +166,14 @@ class Course:
         return self.epoch_steps(epoch)[self.progress.step - epoch * self.steps_per_epoch :]
 
     def epoch_steps(self, epoch: int) -> list[Arranged]:
-        """Steps of one shape follow each other, so that one dispatch can take them; the usual shape is last."""
+        """Like steps follow each other, for one dispatch to take. The order is the same on any devices."""
         if epoch not in self._epochs:
             member, lengths = self.member, self.member.examples.lengths
             batches = plan.training_batches(member.train_rows, lengths, member.batch_size, member.seed, epoch)
-            steps = self.packer.arrange(
-                plan.into_shards(batches, lengths, self._devices, member.settings.accumulate)
-            )
-            steps.sort(key=lambda step: [shape[::-1] for shape in step.shapes], reverse=True)
+            batches = self._whole_batches.longest_lanes_first(batches)
+            shards = plan.into_shards(batches, lengths, self._devices, member.settings.accumulate)
             self._epochs.pop(epoch - 2, None)
-            self._epochs[epoch] = steps
+            self._epochs[epoch] = self.packer.arrange(shards)
         return self._epochs[epoch]
 
     def held_out_steps(self, rows: np.ndarray) -> list[Arranged]:

@@ -68,6 +68,14 @@ class Packer:
             for name, sequences in examples.sequences.items()
         }
 
+    def longest_lanes_first(self, batches: np.ndarray) -> np.ndarray:
+        """The batches [steps, B], with those that need equally long lanes together and in their order."""
+        lanes = []
+        for name, ladder in self.ladders.items():
+            longest = np.where(batches >= 0, self.examples.sequences[name].longest_windows[batches], 0)
+            lanes.append([-ladder.lane_for(steps) for steps in longest.max(1).tolist()])
+        return batches[np.lexsort(lanes)] if lanes else batches
+
     def arrange(self, steps: np.ndarray) -> list[Arranged]:
         """Find a place for each window of the rows [steps, ..., B]."""
         shards_per_step = math.prod(steps.shape[1:-1])
@@ -181,11 +189,15 @@ class _Ladder:
                 break
         return shape, [start for starts in places for start in starts or ()]
 
-    def _shapes(self, longest: int, windows: int) -> Iterator[Shape]:
-        """A shape, and then ever larger ones. Lanes lengthen at most once: attention pays for their length."""
+    def lane_for(self, longest: int) -> int:
         lane = self.usual_lane
         while lane < longest:
             lane = min(2 * lane, self.longest_lane)
+        return lane
+
+    def _shapes(self, longest: int, windows: int) -> Iterator[Shape]:
+        """A shape, and then ever larger ones. Lanes lengthen at most once: attention pays for their length."""
+        lane = self.lane_for(longest)
         lanes = max(int(self.capacity / lane + 0.2), 1)  # longer lanes waste less than an extra one
         steps = max(lane, round_up(self.capacity / lanes, per_doubling=32))
         # A lane for each window always fits, and is the tighter shape where lengths are alike.

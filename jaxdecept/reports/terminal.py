@@ -33,9 +33,7 @@ def format_training(results: dict[str, Any]) -> str:
         f"{title}: {', '.join(f'{name} ({value:.2f})' for name, value in list(values.items())[:_TOP])}"
         for title, _, values in wording.rankings(training)
     ]
-    speeds = [
-        f"{rows['test'] / results['test_seconds']:,.1f} rows/s in the test, from files and with any compiling"
-    ]
+    speeds = [f"{rows['test'] / results['test_seconds']:,.1f} rows/s in the test, with any compiling"]
     if history := training.get("history"):
         lines.append(f"Kept epoch {training['best_epoch']} of {len(history)}.")
         seconds = statistics.median_low(epoch["seconds"] for epoch in history)

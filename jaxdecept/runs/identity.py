@@ -14,7 +14,18 @@ from jaxdecept.config.reading import Config, read_config
 from jaxdecept.data import Corpus
 from jaxdecept.runs.run_folder import Row
 
-_HARMLESS = ".checkpoint_seconds", "features.cache", "tune.trials", "tune.seen"  # they change no result
+# Settings that may change while work is unfinished: they say how it is done, and not what it is.
+_HARMLESS = (
+    "features.cache",
+    "train.checkpoint_seconds",
+    "train.devices",
+    "train.side_by_side",
+    "train.fused_attention",
+    "train.predict_batch_size",
+    "tune.trials",
+    "tune.at_once",
+    "tune.seen",
+)
 # What users add to a config themselves: a range to search, or a member of a fusion.
 _ENTRY = re.compile(r"tune\.space\.|model\.members\.[^.]+\.model\.kind$")
 _MOST_LISTED = 5

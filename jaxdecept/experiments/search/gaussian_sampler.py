@@ -1,7 +1,7 @@
 """An Optuna sampler on scikit-learn's Gaussian process. Optuna's own needs PyTorch."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,15 @@ class GaussianSampler(optuna.samplers.BaseSampler):
     """Proposes the point of `space` with the greatest expected improvement under a Matérn 5/2 kernel.
 
     It maximises. Its draws follow from `seed` and the trial's number, so workers need no seeds of their own.
+    Each `alike` trials in a row have the same values for the names in `structure`.
     """
 
-    def __init__(self, space: Space, seed: int) -> None:
-        self.space, self.seed = dict(space), seed
+    def __init__(self, space: Space, seed: int, structure: Sequence[str] = (), alike: int = 1) -> None:
+        self.space = dict(space)
+        self.seed = seed
+        self._structure = structure
+        self._alike = alike
+        self._kernels: dict[tuple[int, ...], kernels.Kernel] = {}  # by the trials that set their scales
 
     def infer_relative_search_space(
         self, study: optuna.Study, trial: FrozenTrial
@@ -41,36 +46,44 @@ class GaussianSampler(optuna.samplers.BaseSampler):
             other for other in study.get_trials(deepcopy=False) if other.params.keys() == self.space.keys()
         ]
         ended = [other for other in trials if other.state in (TrialState.COMPLETE, TrialState.PRUNED)]
+        first_alike = [other for other in trials if other.number == trial.number - trial.number % self._alike]
+        kept = {name: other.params[name] for other in first_alike for name in self._structure}
         if len(ended) < RANDOM_TRIALS:
-            return self._params(random.random(len(self.space)))
-        points, scores = self._points(ended), _standardised(ended)
+            return self._params(random.random(len(self.space))) | kept
+        points = self._points(ended)
+        scores = _standardised(ended)
         leaders = points[np.argsort(-scores, kind="stable")[:3]]
-        candidates = self._snapped(_candidates(leaders, random))
+        candidates = self._snapped(_candidates(leaders, random), kept)
         tried = set(map(bytes, points))
         candidates = np.array([point for point in candidates if bytes(point) not in tried] or candidates)
         under_way = self._points([other for other in trials if other.state == TrialState.RUNNING])
-        process = _fitted(self._inputs(points), scores, self._inputs(under_way), random)
+        numbers = tuple(other.number for other in ended)
+        if numbers not in self._kernels:
+            self._kernels = {numbers: _kernel(self._inputs(points), scores)}
+        process = _fitted(self._kernels[numbers], self._inputs(points), scores, self._inputs(under_way))
         mean, deviation = process.predict(self._inputs(candidates), return_std=True)
         # The kernel's noise is no reason to look again.
         deviation = np.sqrt(np.maximum(deviation**2 - process.kernel_.k2.noise_level, 1e-12))
         z = (mean - process.predict(self._inputs(points)).max()) / deviation
-        return self._params(candidates[np.argmax(deviation * (z * stats.norm.cdf(z) + stats.norm.pdf(z)))])
+        improvement = deviation * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
+        return self._params(candidates[np.argmax(improvement)]) | kept
 
     def _params(self, point: np.ndarray) -> dict[str, Any]:
-        return {
-            name: _value(kind, share) for (name, kind), share in zip(self.space.items(), point, strict=True)
-        }
+        pairs = zip(self.space.items(), point[:, None], strict=True)
+        return {name: _values(kind, shares)[0] for (name, kind), shares in pairs}
 
     def _points(self, trials: list[FrozenTrial]) -> np.ndarray:
-        return self._in_unit_cube([trial.params for trial in trials])
+        """[trials, names] in the unit cube."""
+        columns = [_shares(kind, [each.params[name] for each in trials]) for name, kind in self.space.items()]
+        return np.stack(columns, axis=1)
 
-    def _snapped(self, points: np.ndarray) -> np.ndarray:
-        """Each point where its rounded values lie."""
-        return self._in_unit_cube(list(map(self._params, points)))
-
-    def _in_unit_cube(self, params: list[dict[str, Any]]) -> np.ndarray:
-        shares = [[_share(kind, each[name]) for name, kind in self.space.items()] for each in params]
-        return np.reshape(shares, (-1, len(self.space)))
+    def _snapped(self, points: np.ndarray, kept: Mapping[str, Any]) -> np.ndarray:
+        """Each point where its rounded values lie, but for the values that are `kept`."""
+        columns = [
+            _shares(kind, [kept[name]] * len(points) if name in kept else _values(kind, shares))
+            for (name, kind), shares in zip(self.space.items(), points.T, strict=True)
+        ]
+        return np.stack(columns, axis=1)
 
     def _inputs(self, points: np.ndarray) -> np.ndarray:
         """Choices have no order, so three or more take a column each."""
@@ -83,25 +96,26 @@ class GaussianSampler(optuna.samplers.BaseSampler):
 
 def _ends(kind: Any) -> tuple[float, float]:
     """Of a numeric range, on its own scale. Each whole number owns the stretch that rounds to it."""
-    margin = 0.5 * isinstance(kind, IntDistribution)
+    margin = 0.5 if isinstance(kind, IntDistribution) else 0
     low, high = kind.low - margin, kind.high + margin
     return (np.log(low), np.log(high)) if kind.log else (low, high)
 
 
-def _value(kind: Any, share: float) -> Any:
+def _values(kind: Any, shares: np.ndarray) -> list[Any]:
     if isinstance(kind, CategoricalDistribution):
-        return kind.choices[min(int(share * len(kind.choices)), len(kind.choices) - 1)]
+        count = len(kind.choices)
+        return [kind.choices[at] for at in (shares * count).astype(int).clip(max=count - 1)]
     low, high = _ends(kind)
-    place = low + share * (high - low)
-    value = min(max(float(np.exp(place) if kind.log else place), kind.low), kind.high)
-    return round(value) if isinstance(kind, IntDistribution) else value
+    places = low + shares * (high - low)
+    values = np.clip(np.exp(places) if kind.log else places, kind.low, kind.high)
+    return (np.rint(values).astype(int) if isinstance(kind, IntDistribution) else values).tolist()
 
 
-def _share(kind: Any, value: Any) -> float:
+def _shares(kind: Any, values: list[Any]) -> np.ndarray:
     if isinstance(kind, CategoricalDistribution):
-        return (kind.choices.index(value) + 0.5) / len(kind.choices)
+        return (np.array([kind.choices.index(value) for value in values]) + 0.5) / len(kind.choices)
     low, high = _ends(kind)
-    return ((np.log(value) if kind.log else value) - low) / (high - low)
+    return ((np.log(values) if kind.log else np.array(values)) - low) / (high - low)
 
 
 def _standardised(trials: list[FrozenTrial]) -> np.ndarray:
@@ -118,14 +132,20 @@ def _candidates(leaders: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.vstack([random.random(shape), (random.choice(leaders, shape[0]) + steps).clip(0, 1)])
 
 
-def _fitted(x: np.ndarray, scores: np.ndarray, under_way: np.ndarray, random: np.random.Generator) -> Any:
-    """Trials under way count with their predicted scores, which sends other workers elsewhere."""
+def _kernel(x: np.ndarray, scores: np.ndarray) -> kernels.Kernel:
+    """With the scales under which the scores are the likeliest."""
     shape = kernels.Matern(np.full(x.shape[1], 0.25 * x.shape[1] ** 0.5), (0.05, 20), nu=2.5)
     kernel = kernels.ConstantKernel(1, (0.1, 100)) * shape + kernels.WhiteKernel(0.05, (1e-6, 1))
-    some = random.permutation(len(x))[:_MOST_FITTED]
+    some = np.random.default_rng(len(x)).permutation(len(x))[:_MOST_FITTED]
     with warnings.catch_warnings(action="ignore"):  # a scale at its bound only says that a setting is idle
-        scaled = GaussianProcessRegressor(kernel).fit(x[some], scores[some])
-    process = GaussianProcessRegressor(scaled.kernel_, optimizer=None).fit(x, scores)
+        return GaussianProcessRegressor(kernel).fit(x[some], scores[some]).kernel_
+
+
+def _fitted(
+    kernel: kernels.Kernel, x: np.ndarray, scores: np.ndarray, under_way: np.ndarray
+) -> GaussianProcessRegressor:
+    """Trials under way count with their predicted scores, which sends the next ones elsewhere."""
+    process = GaussianProcessRegressor(kernel, optimizer=None).fit(x, scores)
     if len(under_way):
         process.fit(np.vstack([x, under_way]), np.append(scores, process.predict(under_way)))
     return process

@@ -11,6 +11,9 @@ from jaxdecept.config.reading import Config, FusionModel, read_config
 from jaxdecept.config.search_space import NETWORK_SPACE, Range
 from jaxdecept.errors import ConfigError
 
+# The compiled programs take these as arguments.
+_RATES = "learning_rate", "weight_decay", ".l2", "clip_norm", "warmup", "auxiliary_weight", "dropout"
+
 
 class TrialConfigs:
     """The configs of a search. `stored` is the space of its earlier trials, which wins over the default."""
@@ -29,6 +32,14 @@ class TrialConfigs:
             for key, values in self.ranges.items()
             for name in self._names(key)
         }
+
+    @property
+    def structure(self) -> list[str]:
+        """The names in `space` whose values are compiled in, if trials can differ in a range of rates alone."""
+        rates = [key for key in self.ranges if key.endswith(_RATES)]
+        if all(self.ranges[key].choices for key in rates):
+            return []
+        return [name for key in self.ranges if key not in rates for name in self._names(key)]
 
     def config(self, params: Mapping[str, Any]) -> Config:
         return read_config(self.base, self.overrides(params))

@@ -1,27 +1,27 @@
 """Bayesian search for the settings that score best on the validation part."""
 
 import logging
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from jaxdecept import files, metrics
+from jaxdecept import files
+from jaxdecept.classifiers.protocol import Task
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.config.reading import Config, ConfigSource, read_config
 from jaxdecept.data import Corpus, Split, split_corpus, write_table
-from jaxdecept.engine.schedule import best_epoch
 from jaxdecept.errors import ConfigError, DataError, TrainingError
 from jaxdecept.experiments.search.gaussian_sampler import GaussianSampler
 from jaxdecept.experiments.search.study import BEST_CONFIG, TRIALS, opened_study, stored_record
 from jaxdecept.experiments.search.trial_configs import TrialConfigs
+from jaxdecept.experiments.search.trials import run_round
 from jaxdecept.files import write_text
-from jaxdecept.inputs.memo import keeping_features
 from jaxdecept.runs import identity
 from jaxdecept.runs.job_data import JobData
 from jaxdecept.runs.searched_rows import seen_sample
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _ENDED = TrialState.COMPLETE, TrialState.PRUNED
 _MOST_FAILURES = 5  # trials in a row that diverge or exhaust the memory
+_STRUCTURES_AT_ONCE = 2  # each is compiled, which takes a small model longer than training does
 
 
 def tune(
@@ -63,18 +64,15 @@ def tune(
     data.announce(config.split.by)
     for note in split.notes:
         log.warning("%s", note)
-    train = data.corpus.take(split.train)
-    validation = data.corpus.take(split.validation)
     rows = data.rows(split.names(len(data.corpus)))
     marked = read_config(config, {"tune.seen": seen_sample(config, data, split)})
-    with (
-        opened_study(out, config, rows, data.ties.rules, storage, overwrite=overwrite) as study,
-        keeping_features(),
-    ):
+    at_once = min(config.tune.at_once, *(model.most_together for model in models))
+    with opened_study(out, config, rows, data.ties.rules, storage, overwrite=overwrite) as study:
         ended = study.get_trials(deepcopy=False, states=_ENDED)
         configs = TrialConfigs(marked, ended[0].distributions if ended else None)
-        study.sampler = GaussianSampler(configs.space, config.seed)
-        _search(study, configs, train, validation, out)
+        alike = math.ceil(at_once / _STRUCTURES_AT_ONCE)
+        study.sampler = GaussianSampler(configs.space, config.seed, configs.structure, alike)
+        _search(study, configs, _without_test_part(data.corpus, split), at_once, out)
         best = _write_results(study, configs, out)
     if best is None:
         raise TrainingError(f"No trial in {out} trained to its end. Lower the learning rates of the space.")
@@ -93,67 +91,31 @@ def _split(config: Config, data: JobData, record: Mapping[str, Any] | None) -> S
     return split_corpus(data.corpus, config.split, config.seed, ties=data.ties)
 
 
-def _search(study: optuna.Study, configs: TrialConfigs, train: Corpus, validation: Corpus, out: Path) -> None:
+def _without_test_part(corpus: Corpus, split: Split) -> Task:
+    """What every trial does: it trains, and predicts the validation rows."""
+    rows = np.union1d(split.train, split.validation)
+    validation = np.searchsorted(rows, split.validation)
+    return Task.alone(corpus.take(rows), Split(np.searchsorted(rows, split.train), validation, validation))
+
+
+def _search(study: optuna.Study, configs: TrialConfigs, task: Task, at_once: int, out: Path) -> None:
     failed: list[dict[str, Any]] = []  # the distinct settings that have failed since the last that trained
-    while len(study.get_trials(deepcopy=False, states=_ENDED)) < configs.base.tune.trials:
-        trial = study.ask(configs.space)
-        failure = _run_trial(study, trial, configs, train, validation)
-        _write_results(study, configs, out)
-        if failure is None:
-            failed.clear()
-        elif trial.params not in failed:
-            failed.append(trial.params)
-        if len(failed) == _MOST_FAILURES:
-            raise TrainingError(
-                f"{_MOST_FAILURES} trials in a row diverged or ran out of memory. The last: {failure}. "
-                "Give each worker a device of its own, or lower the rates and sizes of tune.space. "
-                "The same command carries on."
-            )
-
-
-def _run_trial(
-    study: optuna.Study, trial: optuna.Trial, configs: TrialConfigs, train: Corpus, validation: Corpus
-) -> str | None:
-    """Score a trial and tell the study. Gives the cause if it diverged or exhausted the memory."""
-    complete = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-    try:
-        known = [other.value for other in complete if other.params == trial.params]
-        score = known[0] if known else _score(trial, configs.config(trial.params), train, validation)
-    except BaseException as error:
-        is_below_median = isinstance(error, optuna.TrialPruned)
-        if not (is_below_median or _is_fault_of_settings(error)):
-            study.tell(trial, state=TrialState.FAIL)
-            raise
-        study.tell(trial, state=TrialState.PRUNED)
-        cause = str(error).partition("\n")[0].partition(". ")[0] or "Out of memory"
-        log.info("Trial %d is given up. %s", trial.number, cause)
-        return None if is_below_median else cause
-    study.tell(trial, score)
-    log.info("Trial %d: validation %s %.3f", trial.number, configs.base.tune.metric, score)
-    return None
-
-
-def _is_fault_of_settings(error: BaseException) -> bool:
-    """Divergence and exhausted memory are. Any other error of a device would fail every trial."""
-    if isinstance(error, jax.errors.JaxRuntimeError):
-        return "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
-    return isinstance(error, TrainingError | MemoryError)
-
-
-def _score(trial: optuna.Trial, config: Config, train: Corpus, validation: Corpus) -> float:
-    metric = config.tune.metric
-    history = []
-
-    def watch(epoch: Mapping[str, Any]) -> None:
-        history.append(dict(epoch))
-        kept = history[best_epoch(config.train, history) - 1]
-        trial.report(kept[f"validation_{metric}"], len(history))
-        if len(history) < config.train.epochs and trial.should_prune():
-            raise optuna.TrialPruned(f"It is below the median at epoch {len(history)}")
-
-    model = make_classifier(config)
-    model.fit(train, validation, watch=watch)
-    return metrics.score(np.asarray(validation.labels), model.predict_proba(validation))[metric] or 0.0
+    while (left := configs.base.tune.trials - len(study.get_trials(deepcopy=False, states=_ENDED))) > 0:
+        try:
+            failures = run_round(study, configs, task, min(at_once, left))
+        finally:
+            _write_results(study, configs, out)
+        for params, cause in failures:
+            if cause is None:
+                failed.clear()
+            elif params not in failed:
+                failed.append(params)
+            if len(failed) == _MOST_FAILURES:
+                raise TrainingError(
+                    f"{_MOST_FAILURES} trials in a row diverged or ran out of memory. The last: {cause}. "
+                    "Give each worker a device of its own, or lower the rates and sizes of tune.space. "
+                    "The same command carries on."
+                )
 
 
 def _write_results(study: optuna.Study, configs: TrialConfigs, out: Path) -> dict[str, Any] | None:
