@@ -179,7 +179,8 @@ class Fold:
         for rows, index in zip(batches, on_device, strict=True):
             lengths = self.lengths[rows]
             words = self.words[:, index, : lengths[0]].transpose(1, 2)
-            yield *model(self.acoustic[index], words, lengths), self.labels[index]
+            main, auxiliary = model(self.acoustic[index], words, lengths)
+            yield main, auxiliary, self.labels[index]
 
     @torch.inference_mode()
     def predict(self, model: Network, rows: np.ndarray) -> np.ndarray:

@@ -145,7 +145,9 @@ def time_sides(job: WholeJob, scratch: Path, options: Options) -> Iterator[Resul
         command = [_PEER_SCRIPT, *common, "--epochs", epochs, *variant.arguments]
         if job.trials:
             command += ["--trials", trials]
-        peer = {"title": variant.title, "role": "peer"} | _timed(command, folder, options, fastest)
+        peer: dict[str, Any] = {"title": variant.title, "role": "peer"} | _timed(
+            command, folder, options, fastest
+        )
         if "median" in peer:
             peer |= json.loads((out / "scores.json").read_bytes())
             if "error" not in ours and (reason := disagreement(ours, peer, scored_rows)):

@@ -54,7 +54,7 @@ def cpu_options(*tunings: Tuning, **more: object) -> dict[str, object] | None:
 
 @functools.cache
 def _known_options() -> Collection[str]:
-    def compiles(options: dict[str, object]) -> bool:
+    def compiles(options: dict[str, Any]) -> bool:
         try:
             jax.jit(lambda: None).lower().compile(options)
         except jax.errors.JaxRuntimeError:

@@ -46,17 +46,17 @@ def compilations():
     jax.monitoring.unregister_event_duration_listener(record)
 
 
-@pytest.fixture(scope="session")
-def fit():
-    """Fits a classifier to all rows of a corpus, with no folder, and gives the record of its training."""
-    from jaxdecept.classifiers.protocol import Task
-    from jaxdecept.data import Split
+@pytest.fixture(scope="session", autouse=True)
+def one_device_by_default():
+    """As on most machines. A test that wants the other three asks for them, or starts a process."""
+    from jaxdecept.devices import Devices
 
-    def fit(model, corpus):
-        rows = np.arange(len(corpus))
-        return model.fit(Task.alone(corpus, Split(rows, rows[:0], rows[:0]))).record
-
-    return fit
+    initialise = Devices.__init__
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            Devices, "__init__", lambda self, parallel="jit", count=0: initialise(self, parallel, count or 1)
+        )
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import jaxdecept
 from jaxdecept.classifiers.calibration import Calibration, calibrate
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.data.corpus import Features
+from tests.fitting import fit
 
 
 def synthetic(labels, seed, speakers=None):
@@ -40,7 +41,7 @@ def test_both_classes_are_recalled_alike_at_ten_to_one(tmp_path, preset, overrid
     test = synthetic(np.arange(600) % 2, seed=2)
     config = jaxdecept.read_config(preset, overrides)
     model, restored = make_classifier(config), make_classifier(config)
-    model.fit(train, train.take([]))
+    fit(model, train)
     model.save(tmp_path)
     restored.restore(tmp_path)
     recalls = recall_score(test.labels, restored.predict_proba(test) > 0.5, average=None)

@@ -18,6 +18,7 @@ from jaxdecept.config.factory import make_classifier
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.features.text.words import tokenize
 from jaxdecept.runs.run_folder import RunFolder
+from tests.fitting import fit
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ OURS = {"tokenizer": words, "token_pattern": None}
 def saved_and_restored(preset, overrides, train, folder):
     config = jaxdecept.read_config(preset, overrides)
     model, restored = make_classifier(config), make_classifier(config)
-    record = model.fit(train, train.take([]))
+    record = fit(model, train)
     model.save(folder)
     assert {path.suffix for path in folder.iterdir()} <= {".json", ".safetensors"}
     restored.restore(folder)
@@ -103,7 +104,7 @@ def test_a_stored_forest_equals_scikit_learns(parts, tmp_path, preset, select):
 def test_texts_without_words_are_refused():
     corpus = jaxdecept.Corpus(texts=["", "!"], labels=[0, 1])
     with pytest.raises(DataError, match="no n-grams"):
-        make_classifier(jaxdecept.read_config("ngram")).fit(corpus, corpus)
+        fit(make_classifier(jaxdecept.read_config("ngram")), corpus)
 
 
 @pytest.mark.parametrize("seed", range(3))

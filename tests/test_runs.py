@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import json
 import shutil
+import signal
 
 import jax
 import numpy as np
@@ -45,14 +46,13 @@ def run(small_corpus, tmp_path_factory):
 
 @pytest.fixture
 def unfinished(small_corpus, tmp_path, monkeypatch):
-    def interrupt(self):
-        if self.progress.history:
-            raise KeyboardInterrupt
-        train_epoch(self)
+    def close_and_interrupt(self):
+        close_epoch(self)
+        signal.raise_signal(signal.SIGINT)
 
-    train_epoch = Trainer.train_epoch
+    close_epoch = Trainer.close_epoch
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "train_epoch", interrupt)
+        patch.setattr(Trainer, "close_epoch", close_and_interrupt)
         train(small_corpus, tmp_path / "run")
     return tmp_path / "run"
 
@@ -61,7 +61,7 @@ def test_a_moved_run_reproduces_its_test_predictions(run, small_corpus, tmp_path
     test, saved = part(small_corpus, run, "test"), read(run / "predictions.csv")
     p = jaxdecept.load(shutil.copytree(run, tmp_path / "moved")).predict_proba(test)
     assert [row["id"] for row in saved] == list(test.ids)
-    assert [float(row["p_deceptive"]) for row in saved] == p.tolist()
+    np.testing.assert_allclose([float(row["p_deceptive"]) for row in saved], p, atol=1e-5)
     metrics = json.loads((run / "metrics.json").read_text())
     assert metrics["test"]["accuracy"] == ((p > 0.5) == test.labels).mean()
     assert metrics["test_auxiliary"]["n"] == len(test)

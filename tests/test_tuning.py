@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 
-import jax
 import numpy as np
 import optuna
 import pytest
@@ -13,10 +12,10 @@ import pytest
 import jaxdecept
 from jaxdecept import features
 from jaxdecept.classifiers.linear import LinearClassifier
-from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.cli import main
 from jaxdecept.data import split_corpus
 from jaxdecept.errors import ConfigError, RunError
+from jaxdecept.experiments.search import trials as trials_module
 from jaxdecept.experiments.search.gaussian_sampler import GaussianSampler
 from jaxdecept.experiments.search.trial_configs import TrialConfigs
 
@@ -60,7 +59,7 @@ def test_the_search_beats_random_search_at_equal_trials():
 
 
 def test_rates_do_not_recompile_features_come_once_and_the_test_part_stays_unseen(
-    small_corpus, tmp_path, monkeypatch
+    small_corpus, tmp_path, monkeypatch, compilations
 ):
     space = {
         "train": {"learning_rate": {"low": 1e-3, "high": 0.1}, "l2": {"low": 1e-3, "high": 1}},
@@ -69,30 +68,14 @@ def test_rates_do_not_recompile_features_come_once_and_the_test_part_stays_unsee
         "model.lstm.input_dropout": [0.1, 0.2, 0.3],
     }
     overrides = {"tune.space": space, "tune.trials": 12, "train.epochs": 3, "model.dense.width": 24}
-    compiled, compiled_before_fit, extracted, fit, extract = (
-        [],
-        [],
-        [],
-        NeuralClassifier.fit,
-        features.extract,
-    )
-
-    def on_event(name, *_, **__):
-        compiled.extend([name] * name.endswith("jaxpr_to_mlir_module_duration"))
-
-    def counted_fit(*args, **options):
-        compiled_before_fit.append(len(compiled))
-        return fit(*args, **options)
-
-    monkeypatch.setattr(NeuralClassifier, "fit", counted_fit)
+    extracted = []
+    extract = features.extract
     monkeypatch.setattr(
         features, "extract", lambda clips, *a, **k: extracted.extend(clips) or extract(clips, *a, **k)
     )
-    jax.monitoring.register_event_duration_secs_listener(on_event)
     best = jaxdecept.tune("hybrid", small_corpus, tmp_path / "search", overrides=overrides)
-    jax.monitoring.unregister_event_duration_listener(on_event)
 
-    assert 0 < compiled_before_fit[1] == len(compiled)
+    assert [compilations.count(f"jit({name})") for name in ("initialise", "train", "predict")] == [1, 1, 1]
     split = split_corpus(small_corpus, best["config"].split, 0)
     assert sorted(map(small_corpus.clips.index, extracted)) == sorted([*split.train, *split.validation])
     lines = trials(tmp_path / "search")
@@ -109,6 +92,21 @@ def test_rates_do_not_recompile_features_come_once_and_the_test_part_stays_unsee
     )
 
 
+def test_trials_of_a_round_share_two_structures_and_do_not_depend_on_their_threads(
+    small_corpus, tmp_path, compilations
+):
+    space = {"train.learning_rate": {"low": 1e-3, "high": 0.1}, "model.dense.width": {"low": 4, "high": 60}}
+    overrides = {"tune.space": space, "tune.trials": 6, "train.epochs": 3, "model.dense.layers": 1}
+    for mode in "threads", "off":
+        jaxdecept.tune(
+            "dnn", small_corpus, tmp_path / mode, overrides=overrides | {"train.side_by_side": mode}
+        )
+    lines = trials(tmp_path / "threads")
+    assert lines == trials(tmp_path / "off")
+    assert len({line["train.learning_rate"] for line in lines}) == 6
+    assert len({line["model.dense.width"] for line in lines}) == compilations.count("jit(train)") == 2
+
+
 def test_diverging_trials_do_not_end_the_search(small_corpus, tmp_path):
     space = {"train.learning_rate": [1e-9, 0.03, 1e30]}
     overrides = {"tune.space": space, "tune.trials": 9, "train.epochs": 2, "train.clip_norm": 0}
@@ -121,21 +119,17 @@ def test_diverging_trials_do_not_end_the_search(small_corpus, tmp_path):
 
 
 def test_a_trial_below_the_median_stops_early(small_corpus, tmp_path, monkeypatch):
-    fits, fit = [], NeuralClassifier.fit
+    pruning = trials_module._pruning
 
-    def worse_each_time(self, train, validation, *, watch):
-        fits.append(self)
-        return fit(
-            self,
-            train,
-            validation,
-            watch=lambda _: watch({"validation_uar": 1 / len(fits), "validation_loss": 1}),
-        )
+    def worse_each_time(trial, config):
+        watch = pruning(trial, config)
+        return lambda _: watch({"validation_uar": 1 / (1 + trial.number), "validation_loss": 1})
 
-    monkeypatch.setattr(NeuralClassifier, "fit", worse_each_time)
+    monkeypatch.setattr(trials_module, "_pruning", worse_each_time)
     overrides = {
         "tune.space.train.l2": {"low": 0.1, "high": 1},
         "tune.trials": 10,
+        "tune.at_once": 4,
         "train.epochs": 4,
         "model.lstm.units": 4,
     }

@@ -50,7 +50,12 @@ def ablate(
         lines = [_over_runs(tag, [line for line in by_run if line["tag"] == tag]) for tag in (NOTHING, *tags)]
         absent = [line["tag"] for line in lines[1:] if not line["words_masked"]]
         lines = [line for line in lines if line["tag"] not in absent]
-        results = {"data": corpus.source, "runs": len(studied), "tags": lines, "absent": absent}
+        results: dict[str, Any] = {
+            "data": corpus.source,
+            "runs": len(studied),
+            "tags": lines,
+            "absent": absent,
+        }
         results["summary"] = analysis_wording.ablation(results)
         if include_seen:
             results["summary"].append(NOT_HELD_OUT)

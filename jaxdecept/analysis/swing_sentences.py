@@ -45,7 +45,7 @@ def swing(
         labels = np.array([CLASSES.index(line["label"]) for line in swings], int)
         counts = tag_counts.count_tags([line["text"] for line in swings])
         tags = tag_counts.tag_lines(counts, labels)
-        results = {
+        results: dict[str, Any] = {
             "data": corpus.source,
             "texts": len(texts),
             "left_out": len(studied.rows) - len(texts),

@@ -1,4 +1,4 @@
-"""The `[model]` tables of our networks: the branches that need no pretrained encoder, and their combinations."""
+"""The `[model]` tables of our networks: the branches without a pretrained encoder, and their combinations."""
 
 import dataclasses
 import functools
@@ -155,7 +155,7 @@ def _projections(module: nn.Module, weights: Weights) -> Weights:
 
 
 def _glove(input: Words, training: Training, every_word: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The vocabulary's vectors, and which words have one. The file is read once for the words of all folds."""
+    """The vocabulary's vectors, and which words have one. The file is read once for all folds."""
     path, size = input.settings.glove, input.settings.embedding_size
     wanted = tuple(dict.fromkeys([*every_word, *input.vocabulary.words]))
     vectors, found = training.shared.once(

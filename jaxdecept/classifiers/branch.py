@@ -1,8 +1,7 @@
 """A branch joins an input to the Flax module that reads it. Users may write and register their own."""
 
-import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
@@ -118,11 +117,10 @@ def register_branch(branch: type[Branch]) -> type[Branch]:
     the run too. It gives `branch` back, and so serves as a decorator. Raises `ConfigError` for any other
     class, and for a name that another class has.
     """
-    kind = getattr(branch, "kind", None)
-    is_branch = isinstance(branch, type) and issubclass(branch, Branch) and dataclasses.is_dataclass(branch)
-    if not (
-        is_branch and isinstance(kind, str) and branch.__hash__ and "kind" in branch.__dataclass_fields__
-    ):  # type: ignore[attr-defined,truthy-function]
+    kind = getattr(branch, "kind", "")
+    is_branch = isinstance(branch, type) and issubclass(branch, Branch) and issubclass(branch, Hashable)
+    has_kind = isinstance(kind, str) and "kind" in getattr(branch, "__dataclass_fields__", ())
+    if not (is_branch and has_kind):
         raise ConfigError(
             f"{branch!r} is no branch. Derive a class from jaxdecept.Branch, decorate it with "
             '@dataclass(frozen=True), and give it a field such as kind: str = "my-branch".'

@@ -242,7 +242,7 @@ class NeuralClassifier(Classifier):
         self.variables = self.devices.replicate(nested(weights))
 
     def _variables_for(self, examples: Examples) -> Variables:
-        """With branches in the form in which they predict the fastest, which is kept while the variables stay."""
+        """With branches in the form that predicts the fastest, which is kept while the variables stay."""
 
         def prepare(name: str, weights: Weights) -> Weights:
             leaves = list(weights.values())
@@ -287,7 +287,7 @@ def _random_weights(module: Network, given: Weights, examples: Examples, seed: i
 @functools.lru_cache(KEPT_PROGRAMS)
 def _initializer(module: nn.Module, inputs: tuple, given: tuple) -> Callable[[np.uint32], Weights]:
     def initialise(seed: jax.Array) -> Weights:
-        """Only the shapes of the batch and of the given weights matter, so all work on them is compiled away."""
+        """Only the shapes of the batch and of the given weights matter, so their work is compiled away."""
         batch: dict[str, jax.Array | Packed] = {}
         for name, shape, dtype, is_sequence in inputs:
             if is_sequence:

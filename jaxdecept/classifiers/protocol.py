@@ -25,7 +25,7 @@ _CHARACTERS_AT_ONCE = 8_000_000  # nor of variants with more text than about thi
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """One training of a job, such as a fold. The job's tasks have the same `corpus`, `shared` and `job_rows`."""
+    """One training of a job, such as a fold. All its tasks have the same `corpus`, `shared` and `job_rows`."""
 
     corpus: Corpus
     split: Split
@@ -54,7 +54,7 @@ class Task:
         return self.rows(self.job_rows)
 
     def rows(self, indices: np.ndarray) -> Corpus:
-        """These rows of the corpus, as one object for all tasks, so that what is made of them is shared too."""
+        """These rows of the corpus, as one object for all tasks, so that what is made of them is shared."""
         return self.shared.once(("rows", self.corpus, indices.tobytes()), lambda: self.corpus.take(indices))
 
 

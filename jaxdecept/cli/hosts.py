@@ -35,7 +35,7 @@ def join(args: argparse.Namespace) -> None:
 
 
 def local_device_ids() -> list[int] | None:
-    """Under Slurm or Open MPI, JAX gives each process one GPU unless it has a list. An empty list means all."""
+    """Under Slurm or Open MPI, JAX gives each process one GPU unless it has a list. An empty one is all."""
     environment = os.environ
     shares_a_host = int(environment.get("OMPI_COMM_WORLD_LOCAL_SIZE", 1)) > 1
     if "SLURM_STEP_NUM_NODES" in environment:

@@ -114,7 +114,7 @@ def _take_branches(model: dict[str, Any]) -> dict[str, Branch]:
     tables = model.pop("branches", None)
     if not isinstance(tables, dict) or not tables:
         raise ConfigError('A network needs tables such as [model.branches.NAME] with kind = "dnn".')
-    branches = {}
+    branches: dict[str, Branch] = {}
     for name, table in tables.items():
         key = f"model.branches.{name}"
         branches[name] = build(_kind_of(table, key, BRANCHES), table, prefix=f"{key}.")

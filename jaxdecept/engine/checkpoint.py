@@ -1,6 +1,7 @@
 """Orbax checkpoints of work under way: named arrays, the progress, and a format version."""
 
 import dataclasses
+import functools
 import json
 import logging
 import threading
@@ -97,15 +98,14 @@ class Checkpoints:
             raise RunError(
                 f"{self.folder} has format {version}, and we read up to {FORMAT}. Upgrade jaxdecept."
             )
-        structure = jax.tree.structure(like)
+        unflatten = functools.partial(jax.tree.unflatten, jax.tree.structure(like))
         with self._reading(), self._manager() as manager:
-            stored = manager.restore(self.step, args=ocp.args.Composite(arrays=ocp.args.PyTreeRestore()))[
-                "arrays"
-            ]
+            items = manager.restore(self.step, args=ocp.args.Composite(arrays=ocp.args.PyTreeRestore()))
+            stored = items["arrays"]
             if version == 1:
-                arrays = (from_format_1 or structure.unflatten)(stored)
+                arrays = (from_format_1 or unflatten)(stored)
             else:
-                arrays = structure.unflatten([stored[name] for name in _by_name(like)])
+                arrays = unflatten([stored[name] for name in _by_name(like)])
             for (name, x), wanted in zip(_by_name(arrays).items(), jax.tree.leaves(like), strict=True):
                 if np.shape(x) != np.shape(wanted):
                     raise ValueError(f"{name} has the shape {np.shape(x)}, not {np.shape(wanted)}")
@@ -150,7 +150,7 @@ class Checkpoints:
 
 
 def _by_name(tree: Any) -> dict[str, Any]:
-    """Leaves under names such as "optimizer:adam:mu:params:head:kernel". Orbax keeps "/" and "." to itself."""
+    """Leaves under names like "optimizer:adam:mu:params:head:kernel". Orbax keeps "/" and "." to itself."""
     return {
         jax.tree_util.keystr(path, simple=True, separator=":").replace("/", ":"): x
         for path, x in jax.tree.leaves_with_path(tree)

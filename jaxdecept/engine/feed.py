@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -32,7 +33,8 @@ class Feed:
     def place(self, values: np.ndarray) -> jax.Array:
         with self._lock:
             if id(values) not in self._placed:  # the host's array is kept, so that its id stays its own
-                self._placed[id(values)] = values, self._devices.replicate(padded(values))
+                on_device: Any = self._devices.replicate(padded(values))
+                self._placed[id(values)] = values, on_device
             return self._placed[id(values)][1]
 
     def streamed(self, examples: Examples) -> dict[str, np.ndarray]:

@@ -17,7 +17,7 @@ from jaxdecept.engine.loop import Trainer
 from jaxdecept.engine.member import Member, Trained
 from jaxdecept.errors import ConfigError
 
-# In the units of `Member.work_per_step`, on one device. Memory grows with it, and a larger step needs no company.
+# In the units of `Member.work_per_step`, on one device. Memory grows with it.
 _MOST_WORK_AT_ONCE = 4e10
 _THREADS_PER_CORE = 3  # more members than cores, so that five folds keep two cores busy to the end
 

@@ -189,7 +189,7 @@ class Trainer:
     def _held_out_plans(
         self, steps: list[list[Arranged]], *, keep: bool
     ) -> list[tuple[_Round, Batch | None]]:
-        """A round for each batch. With `keep`, its plan goes to the device now, unless it carries features."""
+        """A round for each batch. With `keep`, its plan goes to the device now, unless it has features."""
         keep = keep and not self._feed.streamed(self.courses[0].member.examples)
         plans = []
         while any(steps):
@@ -207,7 +207,7 @@ class Trainer:
 
     @staticmethod
     def _next_round(left: list[list[Arranged]], length: Callable[[Arranged], int]) -> _Round:
-        """A member whose next step has another shape waits, so that it takes the shapes that it would alone."""
+        """A member whose next step has another shape waits, and so takes the shapes that it would alone."""
         like = next(steps[0] for steps in left if steps)
         most = length(like)
         return _Round(

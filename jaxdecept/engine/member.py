@@ -248,13 +248,13 @@ class Course:
         return {"validation_loss": loss} | {f"validation_{m}": scores[m] for m in ("accuracy", "uar", "f1")}
 
     def _from_format_1(self, leaves: list[np.ndarray], fresh: Saved) -> Saved:
-        """It lists the params, the statistics, Adam's state and the best weights, each in the form of a run."""
+        """It lists the params, the statistics, Adam's state and the best weights, in the form of a run."""
         member = self.member
         params, statistics = map(member.to_stored, fresh.learnt)
         optimizer: Any = fresh.optimizer
         adam = optax.ScaleByAdamState(np.zeros(()), params, params) if "adam" in optimizer else None  # type: ignore[arg-type]
         structure = jax.tree.structure((params, statistics, adam, params | statistics))
-        params, statistics, adam, best = structure.unflatten(leaves)
+        params, statistics, adam, best = jax.tree.unflatten(structure, leaves)
         if adam:
             optimizer = optimizer | {
                 "adam": adam._replace(mu=member.from_stored(adam.mu), nu=member.from_stored(adam.nu))

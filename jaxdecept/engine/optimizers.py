@@ -54,7 +54,7 @@ def scheduled_share(rates: Rates, step: ArrayLike) -> jax.Array:
     """The share of the learning rate at `step`, from warm-up and linear decay."""
     # Optax needs a schedule's length before compiling, so each runs from 0 to 1.
     rising = optax.linear_schedule(0.0, 1.0, 1)((step + 1) / jnp.maximum(rates.warmup_steps, 1))
-    elapsed = (step - rates.warmup_steps) / (rates.total_steps - rates.warmup_steps)
+    elapsed = jnp.subtract(step, rates.warmup_steps) / jnp.subtract(rates.total_steps, rates.warmup_steps)
     return jnp.asarray(rising * optax.linear_schedule(1.0, rates.final_share, 1)(elapsed))
 
 

@@ -44,7 +44,7 @@ def round_up(value: float, *, per_doubling: int) -> int:
 
 
 def gather(plan: Batch, arrays: Mapping[str, Any]) -> Batch:
-    """The plan with values from `arrays` in place of its indices. Inputs that are not named stay as they are."""
+    """The plan with values from `arrays` in place of its indices. Other inputs stay as they are."""
     inputs = dict(plan.inputs)
     for name, values in arrays.items():
         indices = inputs[name]
@@ -56,7 +56,7 @@ def gather(plan: Batch, arrays: Mapping[str, Any]) -> Batch:
 
 
 class Packer:
-    """Plans batches of `examples`, in shapes for shards of about `rows` real rows that are like the rows `like`."""
+    """Plans batches of `examples`, in shapes for shards of about `rows` real rows like the rows `like`."""
 
     def __init__(
         self, examples: Examples, rows: float, like: np.ndarray, layouts: Mapping[str, Layout], *, spare: bool
@@ -196,7 +196,7 @@ class _Ladder:
         return lane
 
     def _shapes(self, longest: int, windows: int) -> Iterator[Shape]:
-        """A shape, and then ever larger ones. Lanes lengthen at most once: attention pays for their length."""
+        """A shape, and then ever larger ones. Lanes lengthen at most once, since attention pays for that."""
         lane = self.lane_for(longest)
         lanes = max(int(self.capacity / lane + 0.2), 1)  # longer lanes waste less than an extra one
         steps = max(lane, round_up(self.capacity / lanes, per_doubling=32))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.typing import ArrayLike
 
@@ -18,7 +19,7 @@ from jaxdecept.engine.optimizers import OptimizerKind, Rates, make_optimizer
 from jaxdecept.engine.packing import gather
 from jaxdecept.engine.predict import head_logits
 
-Features = Mapping[str, jax.Array]  # the inputs that are on the device, by name
+Features = Mapping[str, jax.Array | np.ndarray]  # the inputs that are on the device, by name
 
 
 class Learnt(NamedTuple):
@@ -43,7 +44,7 @@ class Chunk(NamedTuple):
     """Which steps one dispatch takes."""
 
     first: ArrayLike
-    count: ArrayLike
+    length: ArrayLike
     plateau_factor: ArrayLike
 
 
@@ -88,12 +89,12 @@ def compile_programs(
     def train(
         optimizer: optax.OptState, shared: tuple[tuple[Learnt, Fixed, Chunk], Features], plan: Batch
     ) -> tuple[optax.OptState, Learnt, jax.Array]:
-        """The first `count` steps of a plan [steps, parts, ...], and each one's summed loss."""
+        """The first `length` steps of a plan [steps, parts, ...], and each one's summed loss."""
         (learnt, fixed, chunk), common = shared
 
         def advance(at: jax.Array, carried: tuple[optax.OptState, Learnt, jax.Array]) -> Any:
             optimizer, learnt, losses = carried
-            step = chunk.first + at
+            step = at + chunk.first
             parts = gather(jax.tree.map(lambda x: x[at], plan), {**common, **fixed.features})
             loss, grads, statistics = _gradients(module, kind.bundles, sharing, learnt, fixed, step, parts)
             transformation = make_optimizer(kind, fixed.rates, step, chunk.plateau_factor)
@@ -101,7 +102,7 @@ def compile_programs(
             params: Any = optax.apply_updates(learnt.params, updates)
             return optimizer, Learnt(params, statistics), losses.at[at].set(loss)
 
-        return jax.lax.fori_loop(0, chunk.count, advance, (optimizer, learnt, jnp.zeros(len(plan.real))))
+        return jax.lax.fori_loop(0, chunk.length, advance, (optimizer, learnt, jnp.zeros(len(plan.real))))
 
     def predict(learnt: Learnt, shared: tuple[Fixed, Features], plan: Batch) -> jax.Array:
         """[devices, B, heads, 2] for a plan of one step."""

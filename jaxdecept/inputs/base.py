@@ -38,7 +38,7 @@ class FeatureSettings:
 
 
 class Shared:
-    """What the folds, seeds and trials of one job compute only once. Files are taken not to change meanwhile."""
+    """What the folds, seeds and trials of a job compute only once. Files must not change meanwhile."""
 
     def __init__(self, *, training: bool = False) -> None:
         self.training = training  # only training uses the feature cache on disk
@@ -52,7 +52,7 @@ class Shared:
 
 
 class Input(ABC):
-    """Only `encode` must be written. An input that learns from the training rows also stores what it learnt."""
+    """Only `encode` must be written. An input that learns from training rows also stores what it learnt."""
 
     column: ClassVar[str]  # "text", "audio", or the name of any other column
 

@@ -31,7 +31,7 @@ class BertSettings:
 class BertBranch(nn.Module):
     """A BiLSTM and attention over all of a row's windows, or the mean of their first states.
 
-    The embedder and the first `frozen` layers, if there are any, run without dropout. With `reads_states`, the
+    The embedder and the first `frozen` layers, if any, run without dropout. With `reads_states`, the
     batch holds their result [L, T, D] in place of ids, and they need no weights.
     """
 

@@ -11,7 +11,7 @@ from jaxdecept.nn.normalization import Standardize
 
 
 class AcousticDNN(nn.Module):
-    """A batch's vectors [B, F], standardised by the "scaler" collection, through dense layers to [B, width]."""
+    """Vectors [B, F], standardised by the "scaler" collection, through dense layers to [B, width]."""
 
     settings: MLPSettings = MLPSettings()
     dtype: DTypeLike = jnp.float32

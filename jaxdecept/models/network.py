@@ -27,7 +27,7 @@ class _Head(nn.Module):
 
 
 class Network(nn.Module):
-    """The main head reads all `branches` side by side. An auxiliary head reads the one named `auxiliary` alone.
+    """The main head reads all `branches` side by side. An auxiliary head reads `auxiliary` alone.
 
     A branch sees only the batch's input of its own name, if there is one. Its weights are under that name.
     """
@@ -58,5 +58,5 @@ def SingleBranch(branch: nn.Module) -> Network:
 
 
 def Hybrid(acoustic: nn.Module, lexical: nn.Module) -> Network:
-    """The hybrid of Mendels et al.: the main head reads both branches, and the auxiliary head the lexical one."""
+    """The hybrid of Mendels et al.: the main head reads both branches, and the other the lexical one."""
     return Network({"acoustic": acoustic, "lexical": lexical}, auxiliary="lexical")

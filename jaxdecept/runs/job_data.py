@@ -34,7 +34,7 @@ class JobData:
     def rows(self, parts: Sequence[str], columns: Collection[str] | None = None) -> list[Row]:
         """What a run with these parts remembers. `columns` are its model's, if not all the job's."""
         has_audio = columns is None or "audio" in columns
-        speakers = self.ties.speakers or [None] * len(parts)
+        speakers: Sequence[str | None] = self.ties.speakers or [None] * len(parts)
         return [
             Row(row.id, row.text, row.words, row.audio if has_audio else None, row.label, speaker, part)
             for row, speaker, part in zip(self._rows, speakers, parts, strict=True)

@@ -59,7 +59,7 @@ def _keys(data: JobData, rows: np.ndarray) -> set[str]:
     """A row goes by its sound and by its long text. A short text recurs by chance, so it needs more."""
     signatures = data.ties.signatures
     described = data.rows([""] * len(data.corpus))
-    keys = set()
+    keys: set[str] = set()
     for index in rows.tolist():
         row = described[index]
         own = [signatures.sounds[index] or row.audio]

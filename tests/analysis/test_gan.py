@@ -5,14 +5,15 @@ from contextlib import closing
 import jax
 import numpy as np
 import pytest
-from jaxdecept.engine.weights import flat
 
 import jaxdecept
 from jaxdecept.analysis.adversarial.adversaries import Adversaries, GanSettings, Pair
 from jaxdecept.analysis.adversarial.generator import Generator
+from jaxdecept.batch import flat
 from jaxdecept.devices import Devices
 from jaxdecept.engine.checkpoint import Checkpoints
 from jaxdecept.errors import ConfigError, DataError
+from jaxdecept.inputs.base import Shared
 
 SETTINGS = GanSettings(steps=1, batch_size=6, length=6, generator_learning_rate=0.01, samples=60)
 
@@ -23,7 +24,8 @@ def parts(runs, planted):
     stream = judge.streams["branch"]
     encoder, variables = jaxdecept.nn.load_bert(stream.encoder)
     generator = Generator.over(encoder, stream.pieces, length=SETTINGS.length, top_k=100)
-    texts = [ids[1:-1] for (ids,) in stream.encode(planted.take(range(1, 20, 2)), training=True)]
+    pieces = stream.encode(planted, Shared())
+    texts = [pieces[row][0][1:-1] for row in range(1, 20, 2)]
     return (
         generator,
         judge.module,

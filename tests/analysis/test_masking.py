@@ -14,6 +14,7 @@ from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.features.masking import Variant, touched
 from jaxdecept.features.text.word_pieces import WordPieces
 from jaxdecept.features.text.words import token_spans, tokenize
+from tests.fitting import fit
 
 SPANS = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20)).map(sorted).map(tuple), max_size=6)
 QUICK = settings(max_examples=150, derandomize=True, deadline=None)
@@ -82,7 +83,7 @@ def test_an_encoder_masks_each_piece_and_a_literal_mask_stays_text(name, separat
 )
 def test_masking_a_word_equals_writing_an_unknown_one(small_corpus, config):
     model = make_classifier(jaxdecept.read_config(config))
-    model.fit(small_corpus.take(range(60)), small_corpus.take([]))
+    fit(model, small_corpus.take(range(60)))
     rows = small_corpus.take([row for row in range(60) if len(small_corpus.texts[row].split()[0]) > 1][:12])
     edited = dataclasses.replace(rows, texts=["qqqq " + text.split(" ", 1)[1] for text in rows.texts])
     variants = [Variant(row, spans) for row in reversed(range(len(rows))) for spans in (((1, 2),), ())]

@@ -12,6 +12,7 @@ from jaxdecept.config.factory import make_classifier
 from jaxdecept.features.masking import Variant
 from jaxdecept.features.text.words import Vocabulary
 from jaxdecept.inputs.ngrams import Ngrams, NgramSettings
+from tests.fitting import fit
 
 # What parts the words, and the words. The first is planted in lies, and the second in truths.
 SCRIPTS = {
@@ -43,7 +44,7 @@ def test_a_planted_word_is_found(script):
     corpus = planted(script)
     train, test = corpus.take(range(150)), corpus.take(range(150, 200))
     model = make_classifier(jaxdecept.read_config("ngram"))
-    model.fit(train, train.take([]))
+    fit(model, train)
     np.testing.assert_array_equal(model.predict_proba(test) > 0.5, test.labels)
 
 

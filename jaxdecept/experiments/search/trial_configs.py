@@ -35,7 +35,7 @@ class TrialConfigs:
 
     @property
     def structure(self) -> list[str]:
-        """The names in `space` whose values are compiled in, if trials can differ in a range of rates alone."""
+        """The names in `space` whose values are compiled in, if trials can differ in rates alone."""
         rates = [key for key in self.ranges if key.endswith(_RATES)]
         if all(self.ranges[key].choices for key in rates):
             return []

@@ -85,7 +85,7 @@ def _pruning(trial: optuna.Trial, config: Config) -> Watcher:
 
 
 def _is_fault_of_settings(error: Exception) -> bool:
-    """A low score, divergence and exhausted memory are. Any other error of a device would fail every trial."""
+    """A low score, divergence and exhausted memory are. A device's other errors would fail every trial."""
     return is_out_of_memory(error) or isinstance(error, optuna.TrialPruned | TrainingError)
 
 
