@@ -25,7 +25,7 @@ _CHARACTERS_AT_ONCE = 8_000_000  # nor of variants with more text than about thi
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """One training of a job, such as a fold. All its tasks have the same `corpus`, `shared` and `job_rows`."""
+    """One training of a job, such as a fold. A job's tasks share its `corpus`, `shared` and `job_rows`."""
 
     corpus: Corpus
     split: Split

@@ -40,7 +40,7 @@ OTHER_SCRIPTS = [
 
 
 def write_data():
-    speech = jaxdecept.read_corpus(synthetic_corpus("data", rows=40, seed=0, durations=0.06))
+    speech = jaxdecept.read_corpus(synthetic_corpus("data", rows=40, seed=0, durations=0.16))
     texts = [
         f"{text} we went home. {'never again' if row % 2 else 'on monday'}. {OTHER_SCRIPTS[row % 5]}"
         for row, text in enumerate(speech.texts)
@@ -56,6 +56,8 @@ def write_unfinished(name, corpus):
     """Stop in the middle of the second epoch, and give what the unbroken run predicts."""
     preset, overrides = RUNS[name]
     overrides = overrides | {"train.epochs": 3, "train.checkpoint_seconds": 0, "train.batch_size": 1}
+    if name == "hybrid":  # how dropout draws its masks is not part of the format
+        overrides |= {"model.dense.dropout": 0, "model.lstm.dropout": 0, "model.lstm.input_dropout": 0}
     with tempfile.TemporaryDirectory() as scratch:
         unbroken = jaxdecept.train(preset, corpus, scratch, overrides=overrides).predict_proba(corpus)
     save = Checkpoints.save
