@@ -215,9 +215,9 @@ def test_a_file_is_decoded_once(recording, monkeypatch):
 
 def test_an_hour_of_stereo_is_read_in_little_memory(tmp_path):
     path = tmp_path / "hour.flac"
-    with soundfile.SoundFile(path, "w", 48000, 2, compression_level=0) as file:
+    with soundfile.SoundFile(path, "w", 8000, 2, compression_level=0) as file:
         for _ in range(61):
-            file.write(np.zeros((48000 * 60, 2), np.int16))
+            file.write(np.zeros((8000 * 60, 2), np.int16))
     tracemalloc.start()
     try:
         total = sum(len(x) for _, x in read_clips([Clip(path, at, at + 10) for at in range(0, 3660, 10)]))

@@ -27,7 +27,8 @@ def planted(seed, count=40, rate=16000, noise=1e-3):
     time = np.arange(int((spans[-1, 1] + 0.3) * rate)) / rate
     samples = noise * random.standard_normal(len(time))
     for start, end in spans:
-        inside = (start <= time) & (time < end) & (np.abs(time - (start + end) / 2) > 0.0125)
+        inside = np.arange(*np.searchsorted(time, [start, end]))
+        inside = inside[np.abs(time[inside] - (start + end) / 2) > 0.0125]
         phase = 2 * np.pi * random.uniform(80, 250) * time[inside]
         samples[inside] += random.uniform(0.05, 0.25) * sum(np.sin(k * phase) / k for k in range(1, 8))
     return samples, spans
@@ -246,9 +247,10 @@ def test_silence_is_refused(tmp_path):
 def test_61_minutes_segment_in_under_1_gb(tmp_path):
     samples, spans = planted(3, rate=44100)
     repeats = int(61 * 60 * 44100 / len(samples)) + 1
+    samples = (samples * 32767).astype(np.int16)
     with soundfile.SoundFile(tmp_path / "long.wav", "w", 44100, 1) as file:
         for _ in range(repeats):
-            file.write((samples * 32767).astype(np.int16))
+            file.write(samples)
     script = "import sys, jaxdecept; print(jaxdecept.segment(*sys.argv[1:])['units']); "
     script += "print(open('/proc/self/status').read())"
     words = subprocess.check_output(

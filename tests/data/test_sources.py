@@ -59,6 +59,14 @@ def test_diplomacy_is_grouped_by_game(real_data):
     assert len(set(corpus.speakers)) == len(set(zip(corpus.speakers, corpus.splits, strict=True))) == 12
 
 
+def test_liar_may_be_saved_again_with_quotes_or_an_empty_column(tmp_path):
+    cells = ["1.json", "false", '"A" claim.', *"abcdefghijk"]
+    quoted = "\t".join('"' + cell.replace('"', '""') + '"' for cell in cells)
+    for line in "\t".join([*cells, ""]), quoted:
+        corpus = read_corpus(lay_out(tmp_path, {"a.tsv": line}) / "a.tsv")
+        assert (corpus.texts, corpus.labels.tolist(), corpus.speakers) == (('"A" claim.',), [1], ("b",))
+
+
 def test_a_damaged_published_file_is_refused_with_its_row(tmp_path):
     row = "1.json\tfalse\tA claim." + "\t" * 11
     dialogue = json.dumps({"messages": ["hi"], "sender_labels": [True]})

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 from dataclasses import replace
 
@@ -149,6 +150,7 @@ def test_impossible_shares_are_refused(shares):
 
 def test_the_lopsided_trial_speakers_still_split_evenly(real_data):
     corpus = read_corpus(real_data / "trial/clips.csv")
+    corpus = dataclasses.replace(corpus, clips=None)  # They are all distinct, and slow to decode.
     for seed in range(3):
         divided = parts(corpus, seed)
         assert [np.bincount(corpus.labels[rows]).tolist() for rows in divided] == [[42, 42], [9, 9], [9, 9]]
