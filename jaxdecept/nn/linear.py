@@ -58,7 +58,9 @@ def _half_forward(axes: str, rows: jax.Array, kernel: jax.Array) -> tuple[jax.Ar
 def _half_backward(axes: str, halves: _Pair, grad: jax.Array) -> _Pair:
     rows, kernel = halves
     grad = grad.astype(jnp.bfloat16)
-    return _wide_product(f"ro,{axes}->ri", grad, kernel), _wide_product(f"ri,ro->{axes}", rows, grad)
+    left, right = (rows, grad) if axes == "io" else (grad, rows)
+    by_kernel = _wide_product("lr,rk->lk", stored_transpose(left), right)
+    return _wide_product(f"ro,{axes}->ri", grad, kernel), by_kernel
 
 
 _cpu_half_product.defvjp(_half_forward, _half_backward)
