@@ -1,6 +1,7 @@
 """What the encoder promises whatever its weights: packing, transforms, precision and its parts."""
 
 import dataclasses
+import functools
 import json
 
 import jax
@@ -11,6 +12,7 @@ import pytest
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.nn import attention
 from jaxdecept.nn.pretrained.bert import Bert, BertConfig, BertEmbedder, BertLayer, BertMaskedLMHead
+from tests.nn.compiling import jit
 
 CONFIG = BertConfig(vocab_size=50, hidden_size=16, layers=1, heads=2, intermediate_size=24, max_length=150)
 ENCODER = Bert(CONFIG)
@@ -33,7 +35,7 @@ def variables():
 
 @pytest.fixture(scope="module")
 def hidden(variables):
-    return jax.jit(ENCODER.apply)(variables, IDS, SEGMENTS)
+    return jit(ENCODER.apply)(variables, IDS, SEGMENTS)
 
 
 def test_a_config_survives_json_and_is_hashable():
@@ -48,7 +50,7 @@ def test_each_part_has_its_own_parameters():
 @pytest.mark.parametrize("position_offset", [0, 2])
 def test_packed_equals_unpacked(position_offset):
     encoder = Bert(dataclasses.replace(CONFIG, position_offset=position_offset))
-    variables, apply = random_variables(encoder), jax.jit(encoder.apply)
+    variables, apply = random_variables(encoder), jit(encoder.apply)
     packed = apply(variables, IDS, SEGMENTS)
     for start, end in [(0, 150), (150, 190), (190, 193)]:
         alone = apply(variables, IDS[:1, start:end], np.ones((1, end - start), bool))
@@ -57,17 +59,18 @@ def test_packed_equals_unpacked(position_offset):
 
 def test_the_parts_work_alone(variables, hidden):
     params = variables["params"]
-    embeddings = jax.jit(BertEmbedder(CONFIG).apply)({"params": params["embedder"]}, IDS, SEGMENTS)
-    states = jax.jit(BertLayer(CONFIG).apply)({"params": params["layer_0"]}, embeddings, SEGMENTS)
+    embeddings = jit(BertEmbedder(CONFIG).apply)({"params": params["embedder"]}, IDS, SEGMENTS)
+    states = jit(BertLayer(CONFIG).apply)({"params": params["layer_0"]}, embeddings, SEGMENTS)
     np.testing.assert_allclose(states, hidden, atol=1e-5)
-    head = BertMaskedLMHead(CONFIG).apply(
+    head = jit(BertMaskedLMHead(CONFIG).apply)(
         {"params": params["mlm_head"]}, hidden[0, 5], params["embedder"]["words"]
     )
-    np.testing.assert_allclose(head, ENCODER.apply(variables, hidden, method="mlm_logits")[0, 5], atol=1e-5)
+    logits = jit(functools.partial(ENCODER.apply, method="mlm_logits"))(variables, hidden)
+    np.testing.assert_allclose(head, logits[0, 5], atol=1e-5)
 
 
 def test_vmap_agrees_with_a_batch(variables, hidden):
-    mapped = jax.jit(jax.vmap(ENCODER.apply, (None, 0, 0)))(variables, IDS[:, None], SEGMENTS[:, None])
+    mapped = jit(jax.vmap(ENCODER.apply, (None, 0, 0)))(variables, IDS[:, None], SEGMENTS[:, None])
     np.testing.assert_allclose(mapped[:, 0], hidden, atol=1e-5)
 
 
@@ -75,15 +78,15 @@ def test_shard_map_agrees_with_one_device(variables, hidden):
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], "lanes")
     split = jax.P("lanes")
     apply = jax.shard_map(ENCODER.apply, mesh=mesh, in_specs=(jax.P(), split, split), out_specs=split)
-    np.testing.assert_allclose(jax.jit(apply)(variables, IDS, SEGMENTS), hidden, atol=1e-5)
+    np.testing.assert_allclose(jit(apply)(variables, IDS, SEGMENTS), hidden, atol=1e-5)
 
 
 def test_jvp_agrees_with_grad_in_training_and_an_empty_lane_is_finite(variables):
     def loss(variables):
         return jnp.sin(ENCODER.apply(variables, IDS, SEGMENTS, train=True, rngs=jax.random.key(1))).mean()
 
-    gradient = jax.jit(jax.grad(loss))(variables)
-    _, slope = jax.jit(lambda: jax.jvp(loss, (variables,), (gradient,)))()
+    gradient = jit(jax.grad(loss))(variables)
+    _, slope = jit(functools.partial(jax.jvp, loss))((variables,), (gradient,))
     assert 0 < slope < np.inf
     assert slope == pytest.approx(sum(np.sum(np.square(g)) for g in jax.tree.leaves(gradient)), rel=1e-4)
 
@@ -91,7 +94,7 @@ def test_jvp_agrees_with_grad_in_training_and_an_empty_lane_is_finite(variables)
 @pytest.mark.parametrize("silenced", ["hidden_dropout", "attention_dropout"])
 def test_each_dropout_follows_its_key(variables, silenced):
     encoder = Bert(dataclasses.replace(CONFIG, **{silenced: 0.0}))
-    apply = jax.jit(
+    apply = jit(
         lambda key: encoder.apply(variables, IDS[:, :9], SEGMENTS[:, :9], train=True, rngs={"dropout": key})
     )
     first, again, other = (apply(jax.random.key(seed)) for seed in (0, 0, 1))
@@ -104,7 +107,7 @@ def test_bfloat16_is_close_and_keeps_float32_gradients(variables, hidden):
         states = Bert(CONFIG, jnp.bfloat16).apply(variables, IDS, SEGMENTS)
         return states.astype(jnp.float32).sum(), states
 
-    gradient, states = jax.jit(jax.grad(loss, has_aux=True))(variables)
+    gradient, states = jit(jax.grad(loss, has_aux=True))(variables)
     assert states.dtype == jnp.bfloat16
     assert np.abs(states.astype(jnp.float32) - hidden).mean() < 0.01
     assert all(g.dtype == jnp.float32 and np.isfinite(g).all() for g in jax.tree.leaves(gradient))
@@ -139,7 +142,7 @@ def test_a_sequence_past_the_limit_never_gives_plausible_numbers(variables):
     mask = np.ones_like(IDS)
     with pytest.raises(DataError, match=r"200 tokens.*150 at most"):
         ENCODER.apply(variables, IDS, mask)
-    assert np.isnan(jax.jit(ENCODER.apply)(variables, IDS, mask)).all()
+    assert np.isnan(jit(ENCODER.apply)(variables, IDS, mask)).all()
 
 
 def test_wrong_shapes_are_refused(variables):

@@ -1,6 +1,5 @@
-"""Each way to attend, against a softmax over one sequence at a time."""
+"""Each way to attend, against PyTorch on one sequence at a time."""
 
-import functools
 import types
 
 import jax
@@ -10,6 +9,7 @@ import pytest
 
 from jaxdecept.nn import attention
 from jaxdecept.nn.attention import fused_attention, whole_attention, windowed_attention
+from tests.nn.compiling import jit
 
 WAYS = [whole_attention, windowed_attention, fused_attention]
 LENGTH = 601
@@ -44,51 +44,54 @@ def xla_for_cudnn(monkeypatch):
     monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)
 
 
-@jax.jit
-def one_at_a_time(qkv):
-    mixed = jnp.zeros_like(qkv[:, :, 0])
+@pytest.fixture(scope="module")
+def expected(torch):
+    """PyTorch's outputs and gradients."""
+    qkv = torch.tensor(QKV, requires_grad=True)
+    mixed = torch.zeros_like(qkv[:, :, 0])
     for row, lane in enumerate(LANES):
         end = 0
         for id_, length in lane:
             start, end = end, end + length
             if id_:
-                queries, keys, values = jnp.unstack(qkv[row, start:end], axis=1)
-                weights = jax.nn.softmax(jnp.einsum("qhd,khd->hqk", queries, keys) / 8**0.5)
-                mixed = mixed.at[row, start:end].set(jnp.einsum("hqk,khd->qhd", weights, values))
-    return mixed
+                by_head = qkv[row, start:end].permute(1, 2, 0, 3)
+                mixed[row, start:end] = torch.nn.functional.scaled_dot_product_attention(*by_head).transpose(
+                    0, 1
+                )
+    mixed.sin().sum().backward()
+    return mixed.detach().numpy(), qkv.grad.numpy()
 
 
-@functools.cache
-def expected():
-    return output_and_gradient(one_at_a_time)
-
-
-def output_and_gradient(attend):
-    def loss(qkv):
-        mixed = attend(qkv)
+def output_and_gradient(way):
+    def loss(qkv, segments):
+        mixed = way(qkv, segments, None, 0.0)
         return jnp.sum(jnp.sin(mixed) * REAL[..., None, None]), mixed
 
-    gradient, mixed = jax.jit(jax.grad(loss, has_aux=True))(QKV)
+    gradient, mixed = jit(jax.grad(loss, has_aux=True))(QKV, SEGMENTS)
     return mixed, gradient
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_each_sequence_attends_to_itself_alone(way):
-    mixed, gradient = output_and_gradient(lambda qkv: way(qkv, SEGMENTS, None, 0.0))
+def test_each_sequence_attends_to_itself_alone(way, expected):
+    mixed, gradient = output_and_gradient(way)
     assert np.isfinite(mixed).all()
-    np.testing.assert_allclose(mixed[REAL], expected()[0][REAL], atol=1e-5)
-    np.testing.assert_allclose(gradient, expected()[1], atol=1e-4)
+    np.testing.assert_allclose(mixed[REAL], expected[0][REAL], atol=1e-5)
+    np.testing.assert_allclose(gradient, expected[1], atol=1e-4)
 
 
 @pytest.mark.parametrize("way", WAYS)
 def test_dropout_keeps_the_mean_and_one_mask_for_both_passes(way):
     segments = np.tile(np.arange(1, 257), (8, 1))  # each token sees only itself, so its one weight shows
-    qkv = jnp.ones((8, 256, 3, 2, 8))
-    mixed, backward = jax.vjp(jax.jit(lambda qkv: way(qkv, segments, jax.random.key(0), 0.25)), qkv)
+
+    def total(qkv, segments):
+        mixed = way(qkv, segments, jax.random.key(0), 0.25)
+        return mixed.sum(), mixed
+
+    gradient, mixed = jit(jax.grad(total, has_aux=True))(np.ones((8, 256, 3, 2, 8), np.float32), segments)
     np.testing.assert_allclose(np.unique(mixed), [0, 4 / 3], rtol=1e-6)
     assert mixed.mean() == pytest.approx(1, abs=0.04)
     assert len(np.unique(mixed.reshape(32, -1), axis=0)) == 32  # no two blocks share a mask
-    np.testing.assert_allclose(backward(jnp.ones_like(mixed))[0][:, :, 2], mixed, rtol=1e-6)
+    np.testing.assert_allclose(gradient[:, :, 2], mixed, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 
 from jaxdecept.errors import ConfigError
 from jaxdecept.nn.pretrained.bert_weights import load_bert
+from tests.nn.compiling import jit
 
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
 
@@ -46,17 +47,19 @@ def test_hidden_states_and_logits_match(name, padded_reviews, transformers, torc
     with torch.no_grad():
         theirs = transformers.AutoModelForMaskedLM.from_pretrained(name)(ids, mask, output_hidden_states=True)
     encoder, variables = load_bert(name)
-    hidden = jax.jit(encoder.apply)(variables, ids.numpy(), mask.numpy())
+    hidden = jax.jit(encoder.apply)(variables, ids.numpy(), mask.numpy())  # optimised, as users get it
     assert encoder.config.max_length == 512
     assert_close(hidden, theirs.hidden_states[-1], 1e-3)
-    assert_close(encoder.apply(variables, hidden, method="mlm_logits"), theirs.logits, 1e-3)
+    assert_close(
+        jit(functools.partial(encoder.apply, method="mlm_logits"))(variables, hidden), theirs.logits, 1e-3
+    )
 
 
 def test_a_checkpoint_without_a_head_matches_and_says_so(padded_reviews, transformers):
     name = "sentence-transformers/all-MiniLM-L6-v2"
     ids, mask = padded_reviews(name)
     encoder, variables = load_bert(name)
-    hidden = jax.jit(encoder.apply)(variables, ids.numpy(), mask.numpy())
+    hidden = jit(encoder.apply)(variables, ids.numpy(), mask.numpy())
     assert_close(hidden, transformers.AutoModel.from_pretrained(name)(ids, mask).last_hidden_state, 1e-4)
     with pytest.raises(ConfigError, match="no masked-LM head"):
         encoder.apply(variables, hidden, method="mlm_logits")
@@ -67,7 +70,7 @@ def test_each_depth_matches_with_token_types(padded_reviews, transformers, torch
     types = (torch.arange(ids.shape[1]) >= 20).long().expand_as(ids)
     theirs = transformers.AutoModel.from_pretrained(SMALL)(ids, mask, types, output_hidden_states=True)
     encoder, variables = load_bert(SMALL)
-    apply = jax.jit(functools.partial(encoder.apply, capture_intermediates=True))
+    apply = jit(functools.partial(encoder.apply, capture_intermediates=True))
     _, captured = apply(variables, ids.numpy(), mask.bool().numpy(), types.numpy())
     for part, expected in zip(["embedder", "layer_0", "layer_1"], theirs.hidden_states, strict=True):
         assert_close(captured["intermediates"][part]["__call__"][0], expected, 1e-4)
@@ -92,7 +95,7 @@ def test_every_gradient_matches(padded_reviews, transformers, tmp_path):
         chosen = jnp.take_along_axis(jax.nn.log_softmax(logits), ids[..., None], axis=-1)[..., 0]
         return -chosen.mean(where=mask > 0)
 
-    gradient = jax.jit(jax.grad(loss))(variables, ids.numpy(), mask.numpy())
+    gradient = jit(jax.grad(loss))(variables, ids.numpy(), mask.numpy())
     errors = jax.tree.map(lambda a, b: np.abs(np.subtract(a, b)).max() / np.abs(b).max(), gradient, expected)
     worst = np.max(jax.tree.leaves(errors))
     print(f"largest error, relative to each tensor's largest gradient: {worst:.1e}")

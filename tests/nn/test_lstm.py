@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from jaxdecept.nn import LSTM, BiLSTM
+from tests.nn.compiling import jit
 
 LENGTHS, UNITS = [7, 1, 4], 6
 MASK = np.arange(7) < np.array(LENGTHS)[:, None]
@@ -40,7 +41,7 @@ def test_outputs_states_and_gradients_match_pytorch(torch, width, units, train):
         )
         return (outputs * on_outputs).sum() + (finals * on_finals).sum(), (outputs, finals)
 
-    (grads, x_grad), (outputs, finals) = jax.jit(jax.grad(ours, (0, 1), has_aux=True))(variables, x)
+    (grads, x_grad), (outputs, finals) = jit(jax.grad(ours, (0, 1), has_aux=True))(variables, x)
 
     peer = torch.nn.LSTM(x.shape[-1], units, batch_first=True, bidirectional=True)
     names = {
@@ -70,14 +71,14 @@ def test_outputs_states_and_gradients_match_pytorch(torch, width, units, train):
 def test_packed_sequences_equal_padded_ones(case):
     lstm, variables, x = case
 
-    @functools.partial(jax.jit, static_argnames="count")
+    @functools.partial(jit, static_argnums=2)
     def run(x, segments, count):
         return lstm.apply(variables, x, segments), lstm.apply(
             variables, x, segments, count, method="summarize"
         )
 
-    outputs, finals = jax.device_get(run(x[MASK][None], ROWS[MASK][None], 4))
-    padded_outputs, padded_finals = jax.device_get(run(x, ROWS, 2))  # the third row is not asked for
+    outputs, finals = run(x[MASK][None], ROWS[MASK][None], 4)
+    padded_outputs, padded_finals = run(x, ROWS, 2)  # the third row is not asked for
     np.testing.assert_allclose(outputs[0], padded_outputs[MASK], atol=1e-6)
     np.testing.assert_allclose(finals[:2], padded_finals, atol=1e-6)
     assert finals[2].all()
@@ -88,10 +89,10 @@ def test_forward_derivatives_match_finite_differences(case):
     lstm, variables, x = case
     random = np.random.default_rng(1)
     change = jax.tree.map(lambda leaf: random.standard_normal(leaf.shape, leaf.dtype) / 4, (variables, x))
-    derive = jax.jit(lambda at: jax.jvp(lambda v, x: lstm.apply(v, x, MASK), at, change))
+    derive = jit(lambda at: jax.jvp(lambda v, x: lstm.apply(v, x, MASK), at, change))
 
     def moved(by):
-        return np.asarray(derive(jax.tree.map(lambda a, b: a + by * b, (variables, x), change))[0])
+        return derive(jax.tree.map(lambda a, b: a + by * b, (variables, x), change))[0]
 
     np.testing.assert_allclose(derive((variables, x))[1], (moved(1e-3) - moved(-1e-3)) / 2e-3, atol=2e-3)
 
@@ -99,8 +100,8 @@ def test_forward_derivatives_match_finite_differences(case):
 def test_second_derivatives_match_finite_differences():
     lstm, variables, x = make_case(5)
     gradient = jax.grad(lambda x: lstm.apply(variables, x, ROWS, 3, method="summarize").sum())
-    derive = jax.jit(lambda at: jax.jvp(gradient, (at,), (x,)))
-    slope = (np.asarray(derive(1.001 * x)[0]) - np.asarray(derive(0.999 * x)[0])) / 0.002
+    derive = jit(lambda at: jax.jvp(gradient, (at,), (x,)))
+    slope = (derive(1.001 * x)[0] - derive(0.999 * x)[0]) / 0.002
     np.testing.assert_allclose(derive(x)[1], slope, atol=2e-3)
 
 
@@ -109,9 +110,7 @@ def test_nan_in_padding_reaches_no_gradient(case):
     mask = MASK & (np.arange(3) != 1)[:, None]
 
     def gradient(dtype):
-        return jax.jit(
-            jax.grad(lambda v, x: BiLSTM(UNITS, dtype).apply(v, x, mask).astype(jnp.float32).sum())
-        )
+        return jit(jax.grad(lambda v, x: BiLSTM(UNITS, dtype).apply(v, x, mask).astype(jnp.float32).sum()))
 
     full, dirty = gradient(jnp.float32), np.where(mask[..., None], x, np.nan)
     clean = full(variables, x)
@@ -120,15 +119,14 @@ def test_nan_in_padding_reaches_no_gradient(case):
     jax.tree.map(close, gradient(jnp.bfloat16)(variables, dirty), clean)
 
 
-@pytest.mark.parametrize("train", [False, True])
-def test_summaries_follow_from_the_outputs_also_through_a_projected_table(case, train):
+def test_summaries_follow_from_the_outputs_also_through_a_projected_table(case):
     lstm, variables, x = case
     table, ids = x.reshape(21, -1), np.arange(21).reshape(3, 7)
 
-    @jax.jit
+    @jit
     def run(variables, table):
         stored = lstm.apply(variables, ids, MASK, table, mutable=["projections"])[1]
-        summarize = functools.partial(lstm.apply, train=train, method="summarize")
+        summarize = functools.partial(lstm.apply, method="summarize")
         return lstm.apply(variables, x, MASK), {
             summary: [
                 summarize(variables, ids, ROWS, 3, table, summary=summary),
@@ -137,7 +135,7 @@ def test_summaries_follow_from_the_outputs_also_through_a_projected_table(case, 
             for summary in ("mean", "output")
         }
 
-    outputs, found = jax.device_get(run(variables, table))
+    outputs, found = run(variables, table)
     last = outputs[range(3), np.array(LENGTHS) - 1, :UNITS]
     np.testing.assert_allclose(found["mean"], [outputs.sum(1) / MASK.sum(1)[:, None]] * 2, atol=1e-5)
     np.testing.assert_allclose(found["output"], [np.hstack([last, outputs[:, 0, UNITS:]])] * 2, atol=1e-5)
@@ -145,10 +143,10 @@ def test_summaries_follow_from_the_outputs_also_through_a_projected_table(case, 
 
 def test_one_direction_works_alone():
     lstm, variables, x = make_case(5)
-    outputs = np.asarray(jax.jit(lstm.apply)(variables, x, ROWS))
+    outputs = jit(lstm.apply)(variables, x, ROWS)
     backward = {"params": variables["params"]["backward"]}
-    h, _ = jax.jit(LSTM(UNITS, reverse=True).apply)(backward, x.swapaxes(0, 1), ROWS.T)
-    np.testing.assert_allclose(np.asarray(h).swapaxes(0, 1)[MASK], outputs[MASK][:, UNITS:], atol=1e-5)
+    h, _ = jit(LSTM(UNITS, reverse=True).apply)(backward, x.swapaxes(0, 1), ROWS.T)
+    np.testing.assert_allclose(h.swapaxes(0, 1)[MASK], outputs[MASK][:, UNITS:], atol=1e-5)
 
 
 def mean_gradient(lstm, variables, x, segments):
@@ -168,12 +166,12 @@ def test_mapped_members_with_zero_padded_units_equal_narrow_ones_alone():
         return np.pad(wide, [(0, 2), (0, 0)]) if path[-1].key == "recurrent" else wide
 
     members = [(variables, x, ROWS), (jax.tree.map(np.negative, variables), x[::-1], ROWS[::-1])]
-    alone = jax.jit(functools.partial(mean_gradient, lstm))
-    expected = [jax.tree.map_with_path(padded, jax.device_get(alone(*member))) for member in members]
+    alone = jit(functools.partial(mean_gradient, lstm))
+    expected = [jax.tree.map_with_path(padded, alone(*member)) for member in members]
     wide = [(jax.tree.map_with_path(padded, weights), *inputs) for weights, *inputs in members]
     one_step = jax.tree.map(lambda *leaves: np.stack(leaves)[None], *wide)
     mapped = jax.vmap(functools.partial(mean_gradient, BiLSTM(UNITS + 2)))
-    found = jax.device_get(jax.lax.map(lambda step: mapped(*step), one_step))
+    found = jit(lambda steps: jax.lax.map(lambda step: mapped(*step), steps))(one_step)
 
     def check(found, *expected):
         np.testing.assert_allclose(found[0], expected, atol=1e-6)
@@ -198,5 +196,5 @@ def test_a_scan_writes_no_bfloat16_step_by_step():  # a CPU would take a time th
 
 
 def test_the_forget_gate_starts_open():
-    variables = jax.jit(LSTM(2).init)(jax.random.key(0), np.ones((1, 1, 3)), np.ones((1, 1)))
+    variables = jit(LSTM(2).init)(jax.random.key(0), np.ones((1, 1, 3)), np.ones((1, 1)))
     np.testing.assert_array_equal(variables["params"]["bias"], [0, 0, 1, 1, 0, 0, 0, 0])

@@ -10,6 +10,7 @@ import pytest
 from jaxdecept.errors import ConfigError
 from jaxdecept.nn import Bert, BertConfig, stack_layers, unstack_layers
 from jaxdecept.nn.pretrained.bert import BertLayer
+from tests.nn.compiling import jit
 
 CONFIG = BertConfig(vocab_size=9, hidden_size=8, layers=4, heads=2, intermediate_size=12)
 ENCODER = Bert(CONFIG)
@@ -44,17 +45,18 @@ def test_unstacking_undoes_stacking_in_numpy(params):
 
 def test_outputs_and_gradients_equal_those_of_separate_layers(params):
     def gradient(run, params):
-        return jax.jit(jax.value_and_grad(lambda params: jnp.sin(run(params)).sum()))(params)
+        return jit(jax.value_and_grad(lambda params: jnp.sin(run(params)).sum()))(params)
 
     loss, found = gradient(encode, stack_layers(params, 2, 4))
     close = functools.partial(np.testing.assert_allclose, atol=1e-4)
-    jax.tree.map(close, (loss, unstack_layers(jax.device_get(found))), gradient(one_by_one, params))
+    jax.tree.map(close, (loss, unstack_layers(found)), gradient(one_by_one, params))
 
 
 def test_a_range_needs_only_its_own_weights_and_may_cut_a_stack(params):
-    expected = one_by_one(params, 1, 3)
+    expected = jit(one_by_one, static_argnums=(1, 2))(params, 1, 3)
+    middle = jit(functools.partial(encode, start=1, stop=3))
     for held in {name: params[name] for name in ("layer_1", "layer_2")}, stack_layers(params, 0, 4):
-        np.testing.assert_allclose(encode(held, start=1, stop=3), expected, atol=1e-5)
+        np.testing.assert_allclose(middle(held), expected, atol=1e-5)
     np.testing.assert_array_equal(encode({}, start=2, stop=2), X)
     with pytest.raises(ConfigError, match="no layer_1"):
         encode({"layer_0": params["layer_0"]})
@@ -70,7 +72,9 @@ def test_the_program_holds_one_layer(params):
 
 
 def test_each_layer_has_its_own_dropout_however_it_is_stacked(params):
-    run = functools.partial(encode, train=True, rngs={"dropout": jax.random.key(0)})
+    def run(params, **layers):
+        return jit(functools.partial(encode, train=True, rngs=jax.random.key(0), **layers))(params)
+
     halves = stack_layers(stack_layers(params, 0, 2), 2, 4)
     np.testing.assert_allclose(run(halves), run(params), atol=1e-5)
     twins = {"layers_0_2": halves["layers_0_2"], "layers_2_4": halves["layers_0_2"]}
@@ -79,6 +83,6 @@ def test_each_layer_has_its_own_dropout_however_it_is_stacked(params):
 
 def test_the_state_at_one_place_is_that_of_the_whole_row(params):
     ids, variables = np.arange(6).reshape(2, 3), {"params": stack_layers(params, 0, 4)}
-    found = jax.jit(functools.partial(ENCODER.apply, method="state_at"))(variables, ids, np.array([2, 0]))
-    whole = jax.jit(ENCODER.apply)(variables, ids, np.ones_like(ids))
-    np.testing.assert_allclose(found, np.asarray(whole)[[0, 1], [2, 0]], atol=1e-5)
+    found = jit(functools.partial(ENCODER.apply, method="state_at"))(variables, ids, np.array([2, 0]))
+    whole = jit(ENCODER.apply)(variables, ids, np.ones_like(ids))
+    np.testing.assert_allclose(found, whole[[0, 1], [2, 0]], atol=1e-5)
