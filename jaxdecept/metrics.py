@@ -54,6 +54,13 @@ def intervals(
     return {name: span(name) for name in draws[0]}
 
 
+def roc(labels: np.ndarray, p_deceptive: np.ndarray) -> np.ndarray:
+    """[2, thresholds] the shares of truthful and of deceptive rows at or above each falling threshold."""
+    distinct, ranks = np.unique(-np.asarray(p_deceptive), return_inverse=True)
+    counts = [np.bincount(1 + ranks[labels == label], minlength=1 + len(distinct)) for label in (0, 1)]
+    return np.array([np.cumsum(own) / max(own.sum(), 1) for own in counts])
+
+
 def paired_p_value(gains: np.ndarray, speakers: Sequence[str]) -> float:
     """The two-sided p that two models are alike, from each row's gain, by flipping whole speakers' signs."""
     totals = np.bincount(_numbered(speakers), gains)

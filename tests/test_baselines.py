@@ -15,8 +15,10 @@ from sklearn.svm import LinearSVC
 import jaxdecept
 from jaxdecept.classifiers.fusion import mixture_weights
 from jaxdecept.config.factory import make_classifier
+from jaxdecept.data import Split
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.features.text.words import tokenize
+from jaxdecept.runs.baselines import _by_thresholds
 from jaxdecept.runs.run_folder import RunFolder
 from tests.fitting import fit
 
@@ -143,3 +145,20 @@ def test_a_fusions_overrides_reach_its_members():
         jaxdecept.read_config("fusion", {"model.members.ngrams.preset": "ngarm"})
     with pytest.raises(ConfigError, match="may hold only"):
         jaxdecept.read_config("fusion", {"model.members.a/b.preset": "ngram"})
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_baseline_by_length_equals_scikit_learns_tree(seed):
+    from sklearn.tree import DecisionTreeClassifier
+
+    random = np.random.default_rng(seed)
+    labels = (random.random(300) < 0.3).astype(int)
+    values = random.normal(10 + 2 * labels, 3 + labels).round(seed % 3)
+    split = Split(np.arange(200), np.arange(0), np.arange(200, 300))
+    tree = DecisionTreeClassifier(max_depth=2, min_samples_leaf=0.05, class_weight="balanced")
+    expected = tree.fit(values[:200, None], labels[:200]).predict_proba(values[200:, None])[:, 1]
+    assert (
+        np.isclose(_by_thresholds(values, labels, split), expected).mean() > 0.98
+    )  # some are on a cut
+    values[labels == 1] = np.nan
+    np.testing.assert_allclose(_by_thresholds(values, labels, split), labels[200:])

@@ -56,3 +56,11 @@ def test_no_interval_is_narrower_than_the_binomial_one(rows, wrong):
         assert found[name][1] >= high - 1e-9
     for low, high in filter(None, found.values()):
         assert high - low >= 1 - 0.025 ** (1 / rows) - 1e-9
+
+
+def test_the_roc_curve_equals_scikit_learns():
+    from sklearn.metrics import roc_curve
+
+    random = np.random.default_rng(0)
+    labels, p = random.integers(2, size=200), random.random(200).round(1)
+    np.testing.assert_allclose(metrics.roc(labels, p), roc_curve(labels, p, drop_intermediate=False)[:2])

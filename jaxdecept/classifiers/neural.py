@@ -4,6 +4,7 @@ import functools
 import logging
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
@@ -18,7 +19,7 @@ from jaxdecept.classifiers.protocol import Classifier, Fitted, Task
 from jaxdecept.data import Corpus
 from jaxdecept.devices import KEPT_PROGRAMS, Devices, compute_dtype, cpu_options, describe
 from jaxdecept.engine.checkpoint import Checkpoints
-from jaxdecept.engine.job import train_members
+from jaxdecept.engine.job import compile_ahead, train_members
 from jaxdecept.engine.keys import random_key
 from jaxdecept.engine.member import Conversion, Member, Trained
 from jaxdecept.engine.predict import predict_logits, probabilities
@@ -99,7 +100,13 @@ class NeuralClassifier(Classifier):
     ) -> None:
         announcement = "Training on {devices}, in {precision}".format(**models[0].hardware)
         tasks[0].shared.once(announcement, lambda: log.info("%s", announcement))
-        members = [model.member(task) for model, task in zip(models, tasks, strict=True)]
+        for model, task in zip(models, tasks, strict=True):
+            model._fit_inputs(task)
+        with ThreadPoolExecutor(1) as pool:
+            if outlines := models[0]._outlines(tasks[0]):
+                drafts = (model._draft(task, outlines) for model, task in zip(models, tasks, strict=True))
+                pool.submit(compile_ahead, drafts, models[0].devices)  # an error here comes again below
+            members = [model._member(task) for model, task in zip(models, tasks, strict=True)]
 
         def finish(index: int, outcome: Trained | Exception) -> None:
             on_end(index, outcome if isinstance(outcome, Exception) else models[index].adopt(outcome))
@@ -108,18 +115,8 @@ class NeuralClassifier(Classifier):
 
     def member(self, task: Task) -> Member:
         """Fit vocabularies and scalers on the training rows, and describe the training for the engine."""
-        checkpoints = (
-            Checkpoints(task.scratch, seconds=self.settings.checkpoint_seconds) if task.scratch else None
-        )
-        for stream in self.streams.values():
-            if isinstance(stream, Words) and checkpoints and checkpoints.first_format == 1:
-                stream.tokenizer = OLD  # the checkpoint's embeddings are those of its words
-            stream.fit(task.train, task.shared)
-        return self.member_on(
-            {name: each.encode(task.corpus, task.shared) for name, each in self.streams.items()},
-            task,
-            checkpoints,
-        )
+        self._fit_inputs(task)
+        return self._member(task)
 
     def member_on(
         self, inputs: Mapping[str, Values], task: Task, checkpoints: Checkpoints | None = None
@@ -214,6 +211,35 @@ class NeuralClassifier(Classifier):
         for name, stream in self.streams.items():
             stream.restore(self._folder_of(name, folder))
         self._build(read_arrays(folder))
+
+    def _checkpoints(self, task: Task) -> Checkpoints | None:
+        return Checkpoints(task.scratch, seconds=self.settings.checkpoint_seconds) if task.scratch else None
+
+    def _fit_inputs(self, task: Task) -> None:
+        checkpoints = self._checkpoints(task)
+        for stream in self.streams.values():
+            if isinstance(stream, Words) and checkpoints and checkpoints.first_format == 1:
+                stream.tokenizer = OLD  # the checkpoint's embeddings are those of its words
+            stream.fit(task.train, task.shared)
+
+    def _encoded(self, task: Task, given: Mapping[str, Values]) -> dict[str, Values]:
+        return {
+            name: given[name] if name in given else stream.encode(task.corpus, task.shared)
+            for name, stream in self.streams.items()
+        }
+
+    def _member(self, task: Task) -> Member:
+        return self.member_on(self._encoded(task, {}), task, self._checkpoints(task))
+
+    def _outlines(self, task: Task) -> dict[str, Values]:
+        """Of the inputs that are slow to encode. An encoder is too large to be held twice."""
+        if self.most_together == 1 or self.devices.count > 1:
+            return {}
+        found = {name: stream.outline(task.corpus, task.shared) for name, stream in self.streams.items()}
+        return {name: values for name, values in found.items() if values is not None}
+
+    def _draft(self, task: Task, outlines: Mapping[str, Values]) -> Member:
+        return self.member_on(self._encoded(task, outlines), task)
 
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
         return dict(zip(_HEADS, self.predict_examples(self.encode(corpus)).T, strict=False))

@@ -9,7 +9,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxdecept.cli.runtime import mending_compiled_programs, quiet, stopping_on_sigterm
+from jaxdecept.cli.runtime import (
+    mending_compiled_programs,
+    quiet,
+    rarely_collecting_garbage,
+    stopping_on_sigterm,
+)
 from jaxdecept.errors import JaxdeceptError
 from jaxdecept.files import local_path
 
@@ -19,6 +24,7 @@ _COMMANDS = (
 )
 
 
+@rarely_collecting_garbage()
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,5 +1,7 @@
 """Process-wide settings. Only the command line sets these."""
 
+import atexit
+import gc
 import glob
 import logging
 import re
@@ -15,6 +17,7 @@ from jaxdecept.files import cache_dir
 
 log = logging.getLogger(__name__)
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _UNREADABLE_PROGRAM = re.compile(r"Error reading persistent compilation cache entry for '([^']+)'")
 
 
@@ -90,6 +93,18 @@ def stopping_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def rarely_collecting_garbage() -> Iterator[None]:
+    """Importing and tracing make a million objects that stay, which Python would search again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # nor are they searched at exit
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import math
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import jax
@@ -32,11 +32,10 @@ def train_members(
     On Ctrl-C or SIGTERM, or if `on_end` raises, the members under way save their checkpoints and stop.
     """
     mode = _mode(members[0], devices)
-    at_once = max(int(_MOST_WORK_AT_ONCE / max(member.work_per_step for member in members)), 1)
-    groups = [[index] for index in range(len(members))]
-    if mode == "vmap":
-        groups = _alike(members, at_once * devices.count)
-    threads = min(at_once, _THREADS_PER_CORE * (os.cpu_count() or 1), len(groups)) if mode == "threads" else 1
+    groups = _groups(members, devices, mode)
+    threads = 1
+    if mode == "threads":
+        threads = min(_most_at_once(members), _THREADS_PER_CORE * (os.cpu_count() or 1), len(groups))
     feed = Feed(devices)
     cancelled = threading.Event()
 
@@ -70,6 +69,28 @@ def train_members(
         finally:
             cancelled.set()
             pool.shutdown(cancel_futures=True)
+
+
+def compile_ahead(drafts: Iterator[Member], devices: Devices) -> None:
+    """Compile what a job will need first, from members whose features have only the right shapes."""
+    members = [next(drafts)]
+    mode = _mode(members[0], devices)
+    if mode == "vmap":
+        members += drafts
+    first = [members[index] for index in _groups(members, devices, mode)[0]]
+    Trainer(first, devices, side_by_side=mode == "vmap").compile()
+
+
+def _most_at_once(members: Sequence[Member]) -> int:
+    """On one device."""
+    return max(int(_MOST_WORK_AT_ONCE / max(member.work_per_step for member in members)), 1)
+
+
+def _groups(members: Sequence[Member], devices: Devices, mode: str) -> list[list[int]]:
+    """The indices of the members that each trainer takes."""
+    if mode == "vmap":
+        return _alike(members, _most_at_once(members) * devices.count)
+    return [[index] for index in range(len(members))]
 
 
 def _mode(member: Member, devices: Devices) -> str:

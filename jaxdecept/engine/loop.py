@@ -82,13 +82,12 @@ class Trainer:
 
     def run(self, is_stopping: Callable[[], bool] = bool) -> list[Trained | Exception]:
         """Train every member to its end. Once `is_stopping`, save and raise `KeyboardInterrupt`."""
-        with ThreadPoolExecutor(1) as pool:
-            if self._validation_plans and self._devices.count == 1:  # the two programs compile at once
-                pool.submit(self._predict, self.learnt, *self._validation_plans[0])
-            while not all(course.has_ended for course in self.courses):
-                self.train_epoch(is_stopping)
-                self.close_epoch()
-                self._save_if_due(is_stopping)
+        if self._devices.count == 1:  # collectives from two threads could meet in the wrong order
+            self.compile()
+        while not all(course.has_ended for course in self.courses):
+            self.train_epoch(is_stopping)
+            self.close_epoch()
+            self._save_if_due(is_stopping)
         started = time.perf_counter()
         tests = [course.held_out_steps(course.member.test_rows) for course in self.courses]
         logits = self._logits(self.best, tests, self._held_out_plans(tests, keep=False))
@@ -102,6 +101,15 @@ class Trainer:
             own_logits = np.zeros((0, 1, 2)) if test_logits is None else test_logits
             outcomes.append(course.error or Trained(weights, course.progress.history, own_logits, seconds))
         return outcomes
+
+    def compile(self) -> None:
+        """Compile the programs of the next step and of validation at once. No weight changes."""
+        left = [steps for course in self.courses if (steps := course.steps_left())]
+        with ThreadPoolExecutor(1) as pool:
+            if self._validation_plans:
+                pool.submit(self._predict, self.learnt, *self._validation_plans[0])
+            if left:
+                self._dispatch(left[0][0], [[] for _ in self.courses])
 
     def train_epoch(self, is_stopping: Callable[[], bool] = bool) -> None:
         """Take the remaining steps of each member's epoch."""
@@ -127,13 +135,7 @@ class Trainer:
     def take_steps(self, like: Arranged, steps: Sequence[Sequence[Arranged]]) -> None:
         """One dispatch, of each member's steps in the shapes of `like`."""
         started = time.perf_counter()
-        chunks = []
-        for course, own in zip(self.courses, steps, strict=True):
-            plateau = schedule.plateau_factor(course.member.settings, course.progress.history)
-            chunks.append(Chunk(np.int32(course.progress.step), np.int32(len(own)), np.float32(plateau)))
-        plan = self._plan([course.packer for course in self.courses], like, steps, self._chunk_length(like))
-        shared = (self.learnt, self._fixed, self._joined(chunks)), self._common
-        self.optimizer, self.learnt, losses = self.programs.train(self.optimizer, shared, plan)
+        losses = self._dispatch(like, steps)
         for course in self.courses:  # while the device works
             following = len(course.progress.history) + 1
             if not course.has_ended and following < course.member.settings.epochs:
@@ -153,6 +155,17 @@ class Trainer:
             self.best = self.learnt  # a dispatch leaves the weights that it starts from as they are
         elif any(is_best):
             self.best = _choose(self._joined(list(map(np.bool_, is_best))), self.learnt, self.best)
+
+    def _dispatch(self, like: Arranged, steps: Sequence[Sequence[Arranged]]) -> jax.Array:
+        """Gives the steps' losses, without waiting for them."""
+        chunks = []
+        for course, own in zip(self.courses, steps, strict=True):
+            plateau = schedule.plateau_factor(course.member.settings, course.progress.history)
+            chunks.append(Chunk(np.int32(course.progress.step), np.int32(len(own)), np.float32(plateau)))
+        plan = self._plan([course.packer for course in self.courses], like, steps, self._chunk_length(like))
+        shared = (self.learnt, self._fixed, self._joined(chunks)), self._common
+        self.optimizer, self.learnt, losses = self.programs.train(self.optimizer, shared, plan)
+        return losses
 
     def _save_if_due(self, is_stopping: Callable[[], bool]) -> None:
         stopping = on_any_host(is_stopping())

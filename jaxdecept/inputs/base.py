@@ -1,5 +1,6 @@
 """An input turns one column of a corpus into the arrays that a classifier reads."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -43,11 +44,16 @@ class Shared:
     def __init__(self, *, training: bool = False) -> None:
         self.training = training  # only training uses the feature cache on disk
         self._kept: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._kept
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """The result of `compute`, which runs the first time that `key` is asked for."""
-        if key not in self._kept:
-            self._kept[key] = compute()
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._kept:
+                self._kept[key] = compute()
         return self._kept[key]
 
 
@@ -65,6 +71,10 @@ class Input(ABC):
     @abstractmethod
     def encode(self, corpus: Corpus, shared: Shared) -> Values:
         """Vectors [N, F], or `Sequences` of ids or of frames."""
+
+    def outline(self, corpus: Corpus, shared: Shared) -> Values | None:
+        """Zeros in the shape of `encode`'s result, if that is slow, so that a model compiles meanwhile."""
+        return None
 
     def encode_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> Values:
         """As `encode`, for each variant. An input that reads text hides the variant's spans."""

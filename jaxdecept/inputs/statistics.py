@@ -1,7 +1,7 @@
 """One vector of acoustic statistics per row: from its recording, or from a table made elsewhere."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +45,12 @@ class AcousticVectors(Input):
 
     def encode(self, corpus: Corpus, shared: Shared) -> np.ndarray:
         """[N, F], in the order of `names`."""
-        key = "statistics", corpus, self.names, self.settings.backend
-        return shared.once(key, lambda: self._vectors(corpus, shared))
+        return shared.once(self._key(corpus), lambda: self._vectors(corpus, shared))
+
+    def outline(self, corpus: Corpus, shared: Shared) -> np.ndarray | None:
+        if corpus.features or self._key(corpus) in shared:
+            return None
+        return np.broadcast_to(np.float32(0), (len(corpus), len(self.names)))
 
     def encode_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
         return self.encode(corpus, Shared())[[variant.row for variant in variants]]
@@ -58,6 +62,9 @@ class AcousticVectors(Input):
     def restore(self, folder: Path) -> None:
         if (folder / _FILE).exists():
             self._table_names = tuple(json.loads((folder / _FILE).read_bytes()))
+
+    def _key(self, corpus: Corpus) -> Hashable:
+        return "statistics", corpus, self.names, self.settings.backend
 
     def _vectors(self, corpus: Corpus, shared: Shared) -> np.ndarray:
         if table := corpus.features:

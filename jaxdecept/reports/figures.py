@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from jaxdecept import metrics
+
 _SMALL = 3.6, 3.2  # inches
 _BINS = 10
 
@@ -33,10 +35,8 @@ def _unit_square(x_label: str, y_label: str) -> tuple[Figure, Any]:
 
 
 def roc(labels: np.ndarray, p: np.ndarray) -> bytes:
-    from sklearn.metrics import roc_curve
-
     figure, axes = _unit_square("Truthful rows called deceptive", "Deceptive rows found")
-    axes.plot(*roc_curve(labels, p)[:2])
+    axes.plot(*metrics.roc(labels, p))
     return as_png(figure)
 
 

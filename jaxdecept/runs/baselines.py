@@ -1,5 +1,6 @@
 """What can be scored with no model: the commoner class, a row's length, or one column of metadata."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from jaxdecept.data import Corpus, Split, clip_durations
 
 MAJORITY = "the commoner class"
 FEW_VALUES = 12  # a column with more numbers than this is a measure and not a set of groups
+_LEAST_LEAF = 0.05  # of the training rows
 
 
 def baseline_scores(corpus: Corpus, splits: Sequence[Split], *, with_audio: bool) -> list[dict[str, Any]]:
@@ -63,9 +65,26 @@ def _by_group(values: np.ndarray, labels: np.ndarray, split: Split) -> np.ndarra
 
 
 def _by_thresholds(values: np.ndarray, labels: np.ndarray, split: Split) -> np.ndarray:
-    from sklearn.tree import DecisionTreeClassifier
+    """A tree of depth two with balanced classes. To import scikit-learn's takes over a second."""
+    values = np.where(np.isnan(values), np.inf, values)
+    order = split.train[np.argsort(values[split.train], kind="stable")]
+    known = values[order]
+    classes = np.eye(2)[labels[order]]
+    below = np.cumsum(np.vstack([[0, 0], classes / np.maximum(classes.sum(0), 1)]), axis=0)
+    least = math.ceil(_LEAST_LEAF * len(order))
 
-    tree = DecisionTreeClassifier(max_depth=2, min_samples_leaf=0.05, class_weight="balanced", random_state=0)
-    return tree.fit(values[split.train, None], labels[split.train]).predict_proba(values[split.test, None])[
-        :, 1
-    ]
+    def cuts(first: int, last: int, depth: int) -> list[int]:
+        """Where the sorted rows from `first` up to `last` are cut, for the least Gini impurity."""
+        places = np.arange(first + least, last - least + 1)
+        places = places[known[places - 1] < known[places]]
+        if not (depth and len(places)):
+            return []
+        sides = np.array([below[places] - below[first], below[last] - below[places]])
+        best = int(places[np.argmin((sides.prod(2) / sides.sum(2)).sum(0))])
+        return [*cuts(first, best, depth - 1), best, *cuts(best, last, depth - 1)]
+
+    edges = np.array([0, *cuts(0, len(order), 2), len(order)])
+    leaves = np.diff(below[edges], axis=0)
+    lower, upper = known[edges[1:-1] - 1], known[edges[1:-1]]
+    thresholds = np.where(np.isinf(upper), lower, (lower + upper) / 2)  # missing values sort last
+    return (leaves[:, 1] / leaves.sum(1))[np.searchsorted(thresholds, values[split.test])]

@@ -1,8 +1,10 @@
 """Training a classifier into a run folder, and loading it again."""
 
 import copy
+import importlib
 import logging
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -154,6 +156,8 @@ def _train_together(
             if is_first_host():
                 _write_run(runs[index], models[index], tasks[index], outcome, with_report)
 
+        # Matplotlib is slow to import, and compiling leaves Python idle.
+        held.enter_context(ThreadPoolExecutor(1)).submit(importlib.import_module, "jaxdecept.reports.html")
         try:
             models[0].fit_together(models, tasks, finish)
         except DataError:
