@@ -117,7 +117,8 @@ def _from_counts(counts: np.ndarray) -> dict[str, np.ndarray]:
     """[..., 4] counts of outcomes to metrics, NaN where undefined."""
     tn, fp, fn, tp = np.moveaxis(counts.astype(np.float64), -1, 0)
     with np.errstate(invalid="ignore"):
-        recall, f1 = tp / (tp + fn), 2 * tp / (2 * tp + fp + fn)
+        recall = tp / (tp + fn)
+        f1 = 2 * tp / (2 * tp + fp + fn)
         return {
             "accuracy": (tp + tn) / (tp + tn + fp + fn),
             "uar": (recall + tn / (tn + fp)) / 2,
@@ -130,6 +131,7 @@ def _from_counts(counts: np.ndarray) -> dict[str, np.ndarray]:
 
 def _auc(labels: np.ndarray, p_deceptive: np.ndarray) -> np.ndarray:
     """The share of deceptive-truthful pairs in the right order; ties count half."""
-    truthful, deceptive = np.sort(p_deceptive[labels == 0]), p_deceptive[labels == 1]
+    truthful = np.sort(p_deceptive[labels == 0])
+    deceptive = p_deceptive[labels == 1]
     wins = np.searchsorted(truthful, deceptive, "left") + np.searchsorted(truthful, deceptive, "right")
     return np.asarray(wins.mean() / (2 * len(truthful)) if len(truthful) and len(deceptive) else np.nan)

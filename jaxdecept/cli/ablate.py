@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    corpus, flags = options.read_data(args), options.masking_flags(args)
+    corpus = options.read_data(args)
+    flags = options.masking_flags(args)
     if args.tags:
         flags["tags"] = " ".join(args.tags).replace(",", " ").split()
     configure_jax()

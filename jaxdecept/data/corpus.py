@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, fields
 from itertools import filterfalse
 from pathlib import Path
@@ -110,9 +110,8 @@ class Corpus:
             "row_numbers": None if row_numbers is None else tuple(row_numbers),
         }
         extras = {name: _strings(values) for name, values in (metadata or {}).items()}
-        count = _common_length(
-            [*columns.items(), *extras.items(), ("features", features and features.values)], source
-        )
+        matrix = features.values if features else None
+        count = _common_length([*columns.items(), *extras.items(), ("features", matrix)], source)
         columns["ids"] = columns["ids"] or _strings(range(1, count + 1))
         columns["row_numbers"] = columns["row_numbers"] or tuple(range(1, count + 1))
         vars(self).update(columns, features=features, metadata=extras, source=source, reading=reading)
@@ -278,7 +277,7 @@ def _as_clip(clip: Clip | Path | str) -> Clip:
     return clip if isinstance(clip, Clip) else Clip(Path(clip))
 
 
-def _common_length(columns: Sequence[tuple[str, Any]], source: str) -> int:
+def _common_length(columns: Sequence[tuple[str, Sized | None]], source: str) -> int:
     lengths = [(name, len(values)) for name, values in columns if values is not None]
     if len({length for _, length in lengths}) > 1:
         found = ", ".join(f"{length} {name}" for name, length in lengths)

@@ -22,7 +22,8 @@ MANIFEST = "synthetic.csv"
 DEMO_ROWS = 2000
 _DEMO_FOLDER = "synthetic-1"  # Count up when the generator changes, so that cached copies are not reused.
 
-_CUE_SHOWN, _CUE_MISLEADS = 0.61, 0.02
+_CUE_SHOWN = 0.61
+_CUE_MISLEADS = 0.02
 _CUE_WORDS = {
     1: ("honestly", "maybe", "never", "probably", "somehow", "totally"),
     -1: ("yesterday", "saw", "monday", "kitchen", "because", "remember"),
@@ -56,7 +57,8 @@ def synthetic_corpus(folder: str | Path, *, rows: int, seed: int, durations: Arr
     speaker_count = min(rows, int(np.clip(rows // 40, 10, 340)))
     speakers = np.arange(rows) * speaker_count // rows
     labels = np.arange(rows) % 2
-    moods, wordings = _cues(labels, rng), _cues(labels, rng)
+    moods = _cues(labels, rng)
+    wordings = _cues(labels, rng)
     voices = [_voices(rng) for _ in range(speaker_count)]
     noise = rng.standard_normal(_NOISE, np.float32)
     ids = [f"synthetic-{row:05d}" for row in range(rows)]
@@ -95,9 +97,11 @@ def _lengths(
     if rows < 1:
         raise DataError(f"A synthetic corpus needs at least one row, not {rows}.")
     if durations is None:
-        seconds, most_words = rng.lognormal(np.log(1.06), 0.726, rows).clip(0.013, 13.25), 47
+        seconds = rng.lognormal(np.log(1.06), 0.726, rows).clip(0.013, 13.25)
+        most_words = 47
     else:
-        seconds, most_words = np.asarray(durations, float), None
+        seconds = np.asarray(durations, float)
+        most_words = None
         if seconds.shape not in ((), (rows,)) or not (np.isfinite(seconds) & (seconds > 0)).all():
             raise DataError(f"Give the durations as one positive number of seconds, or as {rows} of them.")
     words = np.rint(seconds * rng.lognormal(np.log(2.97), 0.4, rows)).clip(1, most_words)

@@ -22,9 +22,9 @@ def describe(corpus: Corpus) -> dict[str, Any]:
     What the corpus has no column for is None or empty.
     """
     seconds, bad_audio = survey_clips(corpus.clips or ())
-    truthful, deceptive = (
-        (None, None) if corpus.labels is None else np.bincount(corpus.labels, minlength=2).tolist()
-    )
+    truthful = deceptive = None
+    if corpus.labels is not None:
+        truthful, deceptive = np.bincount(corpus.labels, minlength=2).tolist()
     bad_audio = with_paths(corpus.clips or (), bad_audio)
     problems = [f"Row {corpus.row_numbers[index]}: {why}" for index, why in bad_audio.items()]
     problems += [*_clip_problems(corpus, seconds), *_text_problems(corpus), *_label_problems(corpus)]
@@ -132,7 +132,8 @@ def _label_problems(corpus: Corpus) -> Iterator[str]:
     elif corpus.speakers and any(corpus.speakers):
         pairs = set(zip(corpus.speakers, corpus.labels.tolist(), strict=True))
         speakers = len(set(corpus.speakers))
-        if 2 * (mixed := len(pairs) - speakers) < speakers < len(corpus):
+        mixed = len(pairs) - speakers
+        if 2 * mixed < speakers < len(corpus):
             yield (
                 f"Only {mixed} of {speakers} speakers have rows of both classes, "
                 "so a model may learn who is speaking rather than who is lying."

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxdecept.reports.figures import as_png, plain
@@ -13,7 +14,7 @@ Lines = Sequence[Mapping[str, Any]]
 _COLOURS = {"truthful": "#2b6cb0", "deceptive": "#c2452d"}
 
 
-def _by_tag(names: Sequence[str], title: str, y_label: str) -> tuple[Figure, Any]:
+def _by_tag(names: Sequence[str], title: str, y_label: str) -> tuple[Figure, Axes]:
     figure = Figure((max(6, 1.5 + 0.34 * len(names)), 3.6), layout="constrained")
     axes = figure.subplots()
     axes.set_xticks(range(len(names)), list(map(plain, names)), rotation=60 * (len(names) > 8))
@@ -34,7 +35,8 @@ def ablation(lines: Lines, source: str) -> bytes:
         ("accuracy", "The tag", -0.12),
         ("control_accuracy", "As many words at random", 0.12),
     ):
-        means, deviations = 100 * _column(lines, key), 100 * _column(lines, f"{key}_deviation")
+        means = 100 * _column(lines, key)
+        deviations = 100 * _column(lines, f"{key}_deviation")
         axes.errorbar(np.arange(len(lines)) + shift, means, deviations, fmt="o", label=name)
     axes.axhline(100 * lines[0]["accuracy"], linestyle=":", color="grey")
     axes.legend(frameon=False)
@@ -43,7 +45,8 @@ def ablation(lines: Lines, source: str) -> bytes:
 
 def tags(lines: Lines, name: str, title: str) -> dict[str, bytes]:
     """The figures NAME-counts and NAME-shares."""
-    names, figures = list(dict.fromkeys(line["tag"] for line in lines)), {}
+    names = list(dict.fromkeys(line["tag"] for line in lines))
+    figures = {}
     for kind, key, y_label in (
         ("counts", "mean_where_held", "Mean count where held"),
         ("shares", "share_holding", "Share that holds the tag"),

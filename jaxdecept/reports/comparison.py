@@ -15,7 +15,8 @@ def format_comparison(lines: list[dict[str, Any]], style: str = "text") -> str:
     """What `jaxdecept.compare` gives."""
     rows = [["Run", "Data", "Rows", *_SCORES.values(), "UAR, 95%", "Shared rows", "Acc. gain", "p"]]
     for line in lines:
-        test, paired = line["test"], line["paired"]
+        test = line["test"]
+        paired = line["paired"]
         scores = ["-" if test[key] is None else f"{100 * test[key]:.1f}" for key in _SCORES]
         against = (
             [str(paired["n"]), f"{100 * paired['accuracy_gain']:+.1f}", f"{paired['p']:.3g}"]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -26,7 +27,7 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _unit_square(x_label: str, y_label: str) -> tuple[Figure, Any]:
+def _unit_square(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     figure = Figure(_SMALL, layout="constrained")
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], ":", color="grey")

@@ -16,7 +16,7 @@ _MOST_GROUPS = 12
 _MOST_ERRORS = 10
 
 
-def page(template: str, pictures: Mapping[str, bytes], **values: Any) -> str:
+def page(template: str, pictures: Mapping[str, bytes], **values: object) -> str:
     """Every value is escaped, so a corpus's text stays text."""
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True)
     encoded = {title: base64.b64encode(png).decode() for title, png in pictures.items()}
@@ -27,7 +27,8 @@ def page(template: str, pictures: Mapping[str, bytes], **values: Any) -> str:
 
 def render(kind: str, results: dict[str, Any], test: Corpus, p: np.ndarray) -> str:
     """The page for what `metrics.json` holds, and for the probabilities `p` of the test rows."""
-    labels, guesses = np.asarray(test.labels), metrics.decide(p)
+    labels = np.asarray(test.labels)
+    guesses = metrics.decide(p)
     trainings = [fold["training"] for fold in results.get("folds", [results])]
     pictures = {"ROC": figures.roc(labels, p), "Calibration": figures.calibration(labels, p)}
     if histories := [

@@ -28,7 +28,8 @@ def format_scores(results: dict[str, Any]) -> str:
 
 def format_training(results: dict[str, Any]) -> str:
     """What a run learnt, and how fast, from its `metrics.json`."""
-    training, rows = results["training"], results["rows"]
+    training = results["training"]
+    rows = results["rows"]
     lines = [
         f"{title}: {', '.join(f'{name} ({value:.2f})' for name, value in list(values.items())[:_TOP])}"
         for title, _, values in wording.rankings(training)
@@ -68,7 +69,7 @@ def format_units(facts: dict[str, Any]) -> str:
 def format_description(facts: dict[str, Any]) -> str:
     """What `data.describe` gives."""
 
-    def plain(value: Any) -> str:
+    def plain(value: object) -> str:
         if isinstance(value, dict):
             return ", ".join(f"{key}: {plain(part)}" for key, part in value.items())
         if isinstance(value, list):

@@ -36,7 +36,8 @@ def other_heads(results: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 def verdict(results: dict[str, Any]) -> tuple[bool, str]:
     """Whether the model clearly beats every baseline that is not the label itself, and a sentence on that."""
-    uar, interval = results["test"]["uar"], results["test_intervals"]["uar"]
+    uar = results["test"]["uar"]
+    interval = results["test_intervals"]["uar"]
     if uar is None:
         return False, "These rows are all of one class, so they cannot show that the model beats anything."
     best = max((b for b in results["baselines"] if not b["is_label"]), key=lambda baseline: baseline["uar"])

@@ -9,7 +9,8 @@ from jaxdecept.data.tables.numbers import read_seconds
 from jaxdecept.data.tables.reading import name_key, read_table, tidy
 from jaxdecept.errors import DataError
 
-NO_PRESS, CONFLICT = -1, -2
+NO_PRESS = -1
+CONFLICT = -2
 
 KEYS = {"f": 1, "false": 1, "l": 1, "true": 0}  # the key says whether the statement is true
 _SECONDS_PAST_THE_END = 60

@@ -8,7 +8,9 @@ from jaxdecept.data.decoding import SAMPLE_RATE
 
 _STEP = 32  # samples, or 2 ms
 _WINDOW = 5  # steps: long enough to span the quiet part of a low voice's period
-_LOUD, _QUIET = 0.995, 0.02  # quantiles of the level
+# quantiles of the level
+_LOUD = 0.995
+_QUIET = 0.02
 _ABOVE_NOISE = 10  # dB
 _INAUDIBLE = -80  # dB below full scale
 _DIGITAL_SILENCE = -100
@@ -57,7 +59,8 @@ def _levels(blocks: Iterable[np.ndarray]) -> np.ndarray:
     for block in blocks:
         samples = np.concatenate([rest, block], dtype=np.float64)
         whole = len(samples) // _STEP * _STEP
-        steps, rest = samples[:whole].reshape(-1, _STEP), samples[whole:]
+        steps = samples[:whole].reshape(-1, _STEP)
+        rest = samples[whole:]
         moments.append(np.stack([steps.mean(1), np.square(steps).mean(1)]))
     if not (joined := np.hstack(moments)).size:
         return np.zeros(0)

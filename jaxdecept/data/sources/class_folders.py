@@ -20,7 +20,8 @@ def read(archive: Archive) -> Table | None:
     while len(tops := {path.parts[top].casefold() for path in paths}) == 1 and tops.isdisjoint(PART_NAMES):
         if tops <= CLASS_NAMES or not (deeper := _within_folders(paths, top + 1)):
             break
-        paths, top = deeper, top + 1
+        paths = deeper
+        top = top + 1
     has_splits = tops <= PART_NAMES.keys()
     paths = _within_folders(paths, top + has_splits)
     classes = {path.parts[top + has_splits].casefold() for path in paths}
@@ -35,7 +36,8 @@ def read(archive: Archive) -> Table | None:
     records: dict[PurePosixPath, dict[str, str]] = {}
     folder = archive.folder() if any(path.suffix.lower() != ".txt" for path in paths) else archive.path
     for path in paths:
-        name, column = PurePosixPath(*path.with_suffix("").parts[top:]), _COLUMNS[path.suffix.lower()]
+        name = PurePosixPath(*path.with_suffix("").parts[top:])
+        column = _COLUMNS[path.suffix.lower()]
         label, *below = name.parts[has_splits:]
         record = records.setdefault(name, {"id": name.as_posix(), "label": label})
         record["split"] = name.parts[0] if has_splits else ""

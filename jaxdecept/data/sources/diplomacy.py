@@ -24,14 +24,16 @@ _LISTS = {
 
 def read(parts: Mapping[str, str], source: str) -> Table:
     """From each part's text, which has a dialogue on each line. The game stands for the speaker."""
-    records, numbers = [], []
+    records = []
+    numbers = []
     for part, text in parts.items():
+        where = f"{source} ({part})" if part else source
         for number, line in enumerate(text.split("\n"), start=1):
             try:
                 messages = _messages(json.loads(line)) if line.strip() else []
             except (ValueError, KeyError, TypeError, RecursionError) as error:
                 raise DataError(
-                    f"{source}{f' ({part})' if part else ''}, row {number}: this is no dialogue of Diplomacy "
+                    f"{where}, row {number}: this is no dialogue of Diplomacy "
                     f"({error!r:.100}). Fetch the corpus again."
                 ) from error
             records += [message | {"split": part} for message in messages]
@@ -40,6 +42,7 @@ def read(parts: Mapping[str, str], source: str) -> Table:
 
 
 def _messages(dialogue: Mapping[str, list[object]]) -> list[dict[str, str]]:
-    game, lists = f"game{dialogue['game_id']}", [dialogue[key] for key in _LISTS.values()]
+    game = f"game{dialogue['game_id']}"
+    lists = [dialogue[key] for key in _LISTS.values()]
     messages = [dict(zip(_LISTS, map(str, values), strict=True)) for values in zip(*lists, strict=True)]
     return [{"id": f"{game}-{message.pop('number')}", "speaker": game} | message for message in messages]

@@ -13,20 +13,21 @@ _FILE = re.compile(
 
 def read(archive: Archive) -> Table | None:
     matches = [match for name in archive.names if (match := _FILE.search(name))]
-    clips, transcripts = (
-        {m["id"]: m for m in matches if m["kind"] == kind} for kind in ("Clips", "Transcription")
-    )
     if not matches:
         return None
+    clips = {match["id"]: match for match in matches if match["kind"] == "Clips"}
+    transcripts = {match["id"]: match for match in matches if match["kind"] == "Transcription"}
     if clips and transcripts and (odd := sorted(clips.keys() ^ transcripts.keys())):
         raise DataError(
             f"{archive.path} lacks the clip or the transcript of {', '.join(odd)}. Fetch it again."
         )
     folder = archive.folder() if clips else None
-    records = [
-        {"id": name, "label": match["label"]}
-        | ({"audio": str(folder / match.string)} if folder else {})
-        | ({"text": archive.text(transcripts[name].string)} if transcripts else {})
-        for name, match in (clips or transcripts).items()
-    ]
+    records = []
+    for name, match in (clips or transcripts).items():
+        record = {"id": name, "label": match["label"]}
+        if folder:
+            record["audio"] = str(folder / match.string)
+        if transcripts:
+            record["text"] = archive.text(transcripts[name].string)
+        records.append(record)
     return Table.of(str(archive.path), records, hides_speakers=True)

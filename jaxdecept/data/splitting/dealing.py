@@ -44,12 +44,14 @@ def deal(counts: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np
     `counts` is [groups, 2] rows per class. Every part gets both classes whenever that is possible.
     """
     sizes = counts / counts.sum(0)
-    best_cost, best = np.inf, np.zeros(len(counts), int)
+    best_cost = np.inf
+    best = np.zeros(len(counts), int)
     for _ in range(_STARTS if len(counts) < _CANDIDATES else 1):
         parts = _deal_at_random(sizes, shares, rng)
         cost = _improve(parts, counts, shares, rng)
         if cost < best_cost - 1e-12:
-            best_cost, best = cost, parts
+            best_cost = cost
+            best = parts
         if best_cost < _NEAR_ENOUGH:
             break
     return best

@@ -16,7 +16,7 @@ from jaxdecept.settings import Rate
 
 CLASSES = ("truthful", "deceptive")
 
-_LEFT_OUT, _TRAIN, _VALIDATION, _TEST = -1, 0, 1, 2
+_LEFT_OUT, _TRAIN, _VALIDATION, _TEST = range(-1, 3)
 _NOTABLE_MISS = 0.05
 
 
@@ -240,7 +240,8 @@ def _undersample(
 ) -> None:
     """Leave out random rows of the larger class until the classes are equal."""
     counts = np.bincount(labels[among], minlength=2)
-    larger, surplus = counts.argmax(), np.ptp(counts)
+    larger = counts.argmax()
+    surplus = np.ptp(counts)
     if surplus:
         parts[rng.choice(np.flatnonzero(among & (labels == larger)), surplus, replace=False)] = _LEFT_OUT
         notes.append(f"Under-sampling left out {surplus} of {counts[larger]} {CLASSES[larger]} rows.")

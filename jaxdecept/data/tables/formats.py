@@ -39,7 +39,8 @@ def json_records(text: str, source: str, *, by_line: bool) -> dict[int, dict[str
     number = 0
     stripped = text.lstrip()
     try:
-        whole, end = None, 0
+        whole = None
+        end = 0
         if stripped.startswith("[") or (stripped and not by_line):
             whole, end = decoder.raw_decode(text, text.index(stripped[0]))
         if end and not text[end:].strip():

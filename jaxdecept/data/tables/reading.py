@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import NoReturn, Self
 
 from jaxdecept.data.tables import dialects, formats
 from jaxdecept.data.tables.formats import as_cell
@@ -41,14 +41,20 @@ class Table:
     def of(
         cls,
         source: str,
-        records: Sequence[Mapping[str, Any]],
+        records: Sequence[Mapping[str, object]],
         numbers: Sequence[int] | None = None,
-        **facts: Any,
+        *,
+        encoding: str | None = None,
+        labels: Mapping[str, int] | None = None,
+        hides_speakers: bool = False,
     ) -> Self:
         """From a mapping for each row."""
         names = list(dict.fromkeys(name for record in records for name in record))
         columns = [[as_cell(record.get(name)) for record in records] for name in names]
-        return cls(source, names, columns, numbers or range(1, len(records) + 1), **facts)
+        numbers = numbers or range(1, len(records) + 1)
+        return cls(
+            source, names, columns, numbers, encoding=encoding, labels=labels, hides_speakers=hides_speakers
+        )
 
     def column(self, name: str) -> Sequence[str]:
         """Empty if there is none of that name."""

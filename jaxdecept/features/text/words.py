@@ -23,7 +23,7 @@ TokenizerName = Literal["icu", "regex"]
 CURRENT: Final = "icu"
 OLD: Final = "regex"  # that of stored runs which name none; it finds no words in unspaced scripts
 
-PADDING, UNKNOWN = 0, 1
+UNKNOWN = 1
 _RESERVED = ("<pad>", "<unk>")
 
 # Quotes and dashes become their plain forms; invisible joiners and emoji variation selectors go.
@@ -100,7 +100,8 @@ def _measured_tokens(chunk: str) -> list[tuple[str, int]]:
     """The tokens of plain text without spaces, each with the number of characters that it stands for."""
     tokens = []
     for match in _TOKEN.finditer(chunk):
-        found, kind = match[0], match.lastgroup
+        found = match[0]
+        kind = match.lastgroup
         if kind in ("url", "user", "number"):
             tokens.append((f"<{kind}>", len(found)))
         elif kind == "letters" and not found.isascii():
