@@ -19,7 +19,7 @@ _Pair = tuple[jax.Array, jax.Array]
 _Step = TypeVar("_Step")
 _Stored = TypeVar("_Stored")
 
-_FEW_UNITS = 64  # up to here, a step on a CPU costs more to start than to compute
+_FEW_UNITS = 64  # up to here, a faster product for the kernel's gradient does not pay for its transpose
 _UNROLL = 1
 
 
@@ -85,17 +85,8 @@ def run(directions: Sequence[Direction], count: int | None = None) -> list[State
 
     With a `count`, it is their sums [count, H] by `targets` instead. A target of `count` goes nowhere.
     """
-
-    def together(directions: Sequence[Direction]) -> list[States]:
-        h, c = _states(tuple(directions), count)
-        return list(zip(jnp.unstack(h, axis=-3), jnp.unstack(c, axis=-3), strict=True))
-
-    def apart(directions: Sequence[Direction]) -> list[States]:  # each can then have a core of its own
-        return [states for direction in directions for states in together([direction])]
-
-    if len(directions) == 1 or len(directions[0].bias) <= 4 * _FEW_UNITS:
-        return together(directions)
-    return jax.lax.platform_dependent(directions, cpu=apart, default=together)
+    h, c = _states(tuple(directions), count)
+    return list(zip(jnp.unstack(h, axis=-3), jnp.unstack(c, axis=-3), strict=True))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))

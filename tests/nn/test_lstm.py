@@ -26,7 +26,7 @@ def case(request):
     return make_case(request.param)
 
 
-@pytest.mark.parametrize(  # on a CPU, each direction of many units has its own scan
+@pytest.mark.parametrize(  # on a CPU, the kernels of many units get their gradient in another way
     ("width", "units", "train"), [(5, UNITS, False), (70, UNITS, True), (5, 65, True), (70, 65, False)]
 )
 def test_outputs_states_and_gradients_match_pytorch(torch, width, units, train):
@@ -180,11 +180,13 @@ def test_mapped_members_with_zero_padded_units_equal_narrow_ones_alone():
     jax.tree.map(check, found, *expected)
 
 
-@pytest.mark.parametrize(("platform", "scans"), [("cpu", 4), ("cuda", 2), ("tpu", 2)])
-def test_an_accelerator_runs_both_directions_in_one_scan(platform, scans):
+@pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
+def test_a_gradient_has_two_scans_and_only_a_cpu_stores_transposes(platform):
     lstm, variables, x = make_case(5, 65)
     traced = jax.jit(functools.partial(mean_gradient, lstm)).trace(variables, x, ROWS)
-    assert traced.lower(lowering_platforms=(platform,)).as_text().count("stablehlo.while") == scans
+    text = traced.lower(lowering_platforms=(platform,)).as_text()
+    assert text.count("stablehlo.while") == 2
+    assert ("optimization_barrier" in text) == (platform == "cpu")
 
 
 def test_a_scan_writes_no_bfloat16_step_by_step():  # a CPU would take a time that grows with its square
