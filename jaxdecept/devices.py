@@ -27,7 +27,8 @@ _TUNINGS: dict[Tuning, dict[str, object]] = {
     "unsplit": {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"},
     # XLA's other library of matrix products is faster on thousands of rows, and slower on few.
     "wide": {"xla_cpu_experimental_ynn_fusion_type": ""},
-    "quick": {"xla_backend_optimization_level": 1},  # small loops run as fast, and compile sooner
+    # Small loops run as fast, and compile sooner.
+    "quick": {"xla_backend_optimization_level": 1, "xla_cpu_enable_concurrency_optimized_scheduler": False},
     "once": {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False},
 }
 _FIRST_WITH_BFLOAT16 = 8  # NVIDIA's Ampere

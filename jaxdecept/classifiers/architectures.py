@@ -41,7 +41,7 @@ from jaxdecept.nn.mlp import MLPSettings
 log = logging.getLogger(__name__)
 
 _SCANNED = Layout(lanes=256)  # each step of a scan is one matrix product with this many rows
-_ANY_RATE = 0.5  # stands for every dropout rate above 0, so that modules are equal and share a program
+_ANY_RATE = 0.5  # stands for every dropout rate, so that modules are equal and share a program
 _EMBEDDING = "params/embedding"
 _HEADS = "head", "auxiliary_head"
 
@@ -49,17 +49,17 @@ _HEADS = "head", "auxiliary_head"
 def start_dense(dense: MLPSettings, training: Training) -> Start:
     """Dense layers over standardised vectors."""
     rates = dense.dropout if isinstance(dense.dropout, tuple) else (dense.dropout,) * dense.layers
-    given = {
-        f"{RATES}/mlp/dropout_{layer}/rate": np.float32(rate) for layer, rate in enumerate(rates) if rate
-    }
-    alike = dataclasses.replace(dense, dropout=tuple(_ANY_RATE if rate else 0.0 for rate in rates))
+    given = {f"{RATES}/mlp/dropout_{layer}/rate": np.float32(rate) for layer, rate in enumerate(rates)}
+    alike = dataclasses.replace(dense, dropout=_ANY_RATE)
     scaler = fitted_scaler(training.values, training.rows)
     return Start(AcousticDNN(alike, training.compute.dtype), training.values, given | scaler)
 
 
 def _with_rates_apart(lstm: BLSTMSettings) -> tuple[BLSTMSettings, Weights]:
-    """Settings that are equal for all dropout rates above 0, and those rates as variables."""
-    rates = {name: getattr(lstm, name) for name in ("input_dropout", "dropout") if getattr(lstm, name)}
+    """Settings that are equal for all dropout rates, and those rates as variables."""
+    rates = {"dropout": lstm.dropout}
+    if lstm.input_dropout:  # at every step of a sequence, even a mask that drops nothing takes time
+        rates["input_dropout"] = lstm.input_dropout
     alike = dataclasses.replace(lstm, **dict.fromkeys(rates, _ANY_RATE))  # type: ignore[arg-type]
     return alike, {f"{RATES}/{name}/rate": np.float32(rate) for name, rate in rates.items()}
 
