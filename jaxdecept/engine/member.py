@@ -58,7 +58,8 @@ class Member:
 
     @property
     def batch_size(self) -> int:
-        return min(self.settings.batch_size, len(self.job_rows))
+        largest = max(len(self.examples) // self.settings.least_batches, self.settings.accumulate)
+        return min(self.settings.batch_size, len(self.job_rows), largest)
 
     @property
     def work_per_step(self) -> float:

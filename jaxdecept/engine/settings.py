@@ -12,6 +12,7 @@ from jaxdecept.settings import Count, NonNegative, Positive, PositiveCount, Rate
 class TrainSettings:
     epochs: PositiveCount = 30
     batch_size: PositiveCount = 32  # real rows per update, over all devices
+    least_batches: PositiveCount = 1  # a small corpus gets smaller batches, so that it fills this many
     accumulate: PositiveCount = 1  # the batch is taken in this many parts, to save memory
 
     optimizer: Literal["adam", "sgd"] = "adam"

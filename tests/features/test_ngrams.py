@@ -48,6 +48,11 @@ def test_a_planted_word_is_found(script):
     np.testing.assert_array_equal(model.predict_proba(test) > 0.5, test.labels)
 
 
+def test_the_word_blstm_finds_a_planted_word_in_a_small_corpus(tmp_path):
+    jaxdecept.train("blstm-words", planted("chinese"), tmp_path / "run")
+    assert json.loads((tmp_path / "run/metrics.json").read_text())["test"]["uar"] == 1
+
+
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_each_lie_has_a_word_id_that_no_truth_has(script):
     corpus = planted(script)
