@@ -1,5 +1,7 @@
 """With `train.class_weights`, forests and n-gram models decide evenly at 0.5 on uneven classes."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from sklearn.metrics import recall_score
@@ -55,8 +57,9 @@ def test_a_fusion_recalls_both_classes_alike_at_ten_to_one(tmp_path):
         'members.words = { preset = "ngram" }\n'
         'members.voice = { preset = "forest", model.trees = 40 }\n'
     )
-    model = make_classifier(jaxdecept.read_config(tmp_path / "fusion.toml"))
-    model.fit(synthetic(np.arange(550) % 11 == 0, seed=1), synthetic(np.arange(220) % 11 == 0, seed=3))
+    corpus = synthetic(np.arange(770) % 11 == 0, seed=1)
+    corpus = dataclasses.replace(corpus, splits=["train"] * 550 + ["validation"] * 198 + ["test"] * 22)
+    model = jaxdecept.train(tmp_path / "fusion.toml", corpus, tmp_path / "run")
     test = synthetic(np.arange(600) % 2, seed=2)
     recalls = recall_score(test.labels, model.predict_proba(test) > 0.5, average=None)
     assert recalls.min() > 0.7

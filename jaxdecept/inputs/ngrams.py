@@ -105,7 +105,10 @@ class Ngrams:
             self._vectorizer.idf_ = np.array(stored["idf"])
 
     def _words(self, text: str) -> list[str]:
-        tokens = _OLD_WORD.findall(text.lower()) if self.tokenizer == OLD else tokenize(text)
+        if self.tokenizer == OLD:
+            tokens = _OLD_WORD.findall(text.lower())
+        else:
+            tokens = tokenize(text, keep_numbers=True)
         ignored = _ignored(self.settings.stop_words)
         return [token for token in tokens if token not in ignored]
 
@@ -119,7 +122,8 @@ class Ngrams:
             spans = [(origins[match.start()], origins[match.end() - 1] + 1) for match in matches]
             places = np.array(spans, int).reshape(-1, 2)
         else:
-            tokens, places = tokenize(text), token_spans(text)
+            tokens = tokenize(text, keep_numbers=True)
+            places = token_spans(text)
         ignored = _ignored(self.settings.stop_words)
         kept = [index for index, token in enumerate(tokens) if token not in ignored]
         return [tokens[index] for index in kept], places[kept]

@@ -65,6 +65,12 @@ def terms_of(ngrams, row):
     return {ngrams.terms[column] for column in row.nonzero()[1]}
 
 
+def test_numbers_stay_as_they_are_written():
+    ngrams = Ngrams(NgramSettings(longest=1))
+    ngrams.fit(jaxdecept.Corpus(texts=["Room 1402 cost $19.50"]))
+    assert ngrams.terms == ["1402", "19.50", "cost", "room"]
+
+
 def test_masking_drops_the_terms_that_hold_a_touched_word():
     corpus = jaxdecept.Corpus(texts=["No, I didn't: 昨天在家"])
     ngrams = Ngrams(NgramSettings(longest=2))

@@ -60,14 +60,18 @@ _OLD_REWRITES = (
 _OLD_TOKEN = regex.compile(rf"(?V1)(?<= ){_ENDING}|[[\p{{L}}\p{{M}}]--\p{{Han}}]+|<(?:url|user|number)>|\S")
 
 
-def tokenize(text: str, tokenizer: TokenizerName = CURRENT) -> list[str]:
+def tokenize(text: str, tokenizer: TokenizerName = CURRENT, *, keep_numbers: bool = False) -> list[str]:
     """Lower-case words in any script, punctuation marks and emoji, as GloVe Twitter spells them.
+
+    With `keep_numbers`, which the n-grams use, a number stays as it is written.
 
     >>> tokenize("I didn't pay $20! 昨天在家")
     ['i', 'did', "n't", 'pay', '$', '<number>', '!', '昨天', '在家']
     """
-    chunk_tokens = _old_chunk_tokens if tokenizer == OLD else _chunk_tokens
-    return list(itertools.chain.from_iterable(map(chunk_tokens, _plain(text, tokenizer).split())))
+    chunks = _plain(text, tokenizer).split()
+    if tokenizer == OLD:
+        return list(itertools.chain.from_iterable(map(_old_chunk_tokens, chunks)))
+    return list(itertools.chain.from_iterable(map(_chunk_tokens, chunks, itertools.repeat(keep_numbers))))
 
 
 def token_spans(text: str, tokenizer: TokenizerName = CURRENT) -> np.ndarray:
@@ -90,19 +94,19 @@ def _plain(text: str, tokenizer: TokenizerName) -> str:
 
 
 @functools.lru_cache(maxsize=1 << 16)  # The same few words make up most text.
-def _chunk_tokens(chunk: str) -> tuple[str, ...]:
+def _chunk_tokens(chunk: str, keep_numbers: bool) -> tuple[str, ...]:
     if chunk.isascii() and chunk.isalpha():
         return (chunk,)
-    return tuple([token for token, _ in _measured_tokens(chunk)])
+    return tuple([token for token, _ in _measured_tokens(chunk, keep_numbers)])
 
 
-def _measured_tokens(chunk: str) -> list[tuple[str, int]]:
+def _measured_tokens(chunk: str, keep_numbers: bool = False) -> list[tuple[str, int]]:
     """The tokens of plain text without spaces, each with the number of characters that it stands for."""
     tokens = []
     for match in _TOKEN.finditer(chunk):
         found = match[0]
         kind = match.lastgroup
-        if kind in ("url", "user", "number"):
+        if kind in ("url", "user") or (kind == "number" and not keep_numbers):
             tokens.append((f"<{kind}>", len(found)))
         elif kind == "letters" and not found.isascii():
             tokens += [(word, len(word)) for word in split_at_boundaries(found)]
