@@ -111,7 +111,7 @@ def test_features_are_written_in_input_order(small_manifest, small_corpus, tmp_p
     [
         ("train hybird --out {tmp}/run", "Did you mean 'hybrid'"),
         ("train dnn --out {tmp}/run --set train.epoch=1", "Did you mean 'train.epochs'"),
-        ("train dnn --out {tmp}/run --data {good} --set features.acoustic=is13", "reference"),
+        ("train dnn --out {tmp}/run --data {good} --set features.acoustic=is10", "reference"),
         ("train dnn --out {tmp}/run --data {tmp}/absent.csv", "absent.csv"),
         ("train dnn --out {tmp}/run --data {bad}", "no 'label' column"),
         ("predict {run} {bad}", "--column text=NAME"),

@@ -1,3 +1,6 @@
+from .acoustic.compare import compare_2016_padded as compare_2016_padded
+from .acoustic.compare import is13_padded as is13_padded
+from .acoustic.egemaps import egemapsv02_padded as egemapsv02_padded
 from .acoustic.is09 import IS09_NAMES as IS09_NAMES
 from .acoustic.is09 import is09_padded as is09_padded
 from .acoustic.mfcc import mfcc_padded as mfcc_padded

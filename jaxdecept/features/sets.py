@@ -83,13 +83,13 @@ SETS = {
         FeatureSet("is10", None, SmileSet("IS10", shortest_ms=70)),
         FeatureSet("is11", None, SmileSet("IS11", shortest_ms=70)),
         FeatureSet("is12", None, SmileSet("IS12", shortest_ms=70)),
-        FeatureSet("is13", None, SmileSet("IS13", shortest_ms=60)),
-        FeatureSet("compare_2016", None, SmileSet("ComParE_2016", shortest_ms=60)),
+        FeatureSet("is13", "compare.IS13", SmileSet("IS13", shortest_ms=60)),
+        FeatureSet("compare_2016", "compare.COMPARE_2016", SmileSet("ComParE_2016", shortest_ms=60)),
         FeatureSet("gemapsv01a", None, SmileSet("GeMAPSv01a", shortest_ms=60)),
-        FeatureSet("gemapsv01b", None, SmileSet("GeMAPSv01b", shortest_ms=60)),
+        FeatureSet("gemapsv01b", "egemaps.GEMAPS", SmileSet("GeMAPSv01b", shortest_ms=60)),
         FeatureSet("egemapsv01a", None, SmileSet("eGeMAPSv01a", shortest_ms=60)),
-        FeatureSet("egemapsv01b", None, SmileSet("eGeMAPSv01b", shortest_ms=60)),
-        FeatureSet("egemapsv02", None, SmileSet("eGeMAPSv02", shortest_ms=60)),
+        FeatureSet("egemapsv01b", "egemaps.EGEMAPS", SmileSet("eGeMAPSv01b", shortest_ms=60)),
+        FeatureSet("egemapsv02", "egemaps.EGEMAPS", SmileSet("eGeMAPSv02", shortest_ms=60)),
         FeatureSet("emobase", None, SmileSet("emobase", shortest_ms=40)),
     )
 }

@@ -1,8 +1,34 @@
-"""Seeded test signals at 16 kHz."""
+"""Seeded test signals, and real speech, at 16 kHz."""
+
+import csv
+from typing import NamedTuple
 
 import numpy as np
 
+from jaxdecept.data.audio import Clip, read_clips
+
 RATE = 16000
+
+
+class Speech(NamedTuple):
+    waveforms: list
+    labels: np.ndarray
+
+
+def real_speech(manifest, count, longest=None):
+    """A seeded sample of a corpus's clips, each cut to `longest` samples."""
+    rows = list(csv.DictReader(manifest.read_text().splitlines()))
+    rows = [
+        rows[index] for index in np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False))
+    ]
+    clips = [
+        Clip(manifest.parent / row["audio"], *(float(row[key]) for key in ("start", "end") if key in row))
+        for row in rows
+    ]
+    samples = dict(read_clips(clips))
+    return Speech(
+        [samples[index][:longest] for index in range(count)], np.array([row["label"] for row in rows])
+    )
 
 
 def voice(length, seed=0):

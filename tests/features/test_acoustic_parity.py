@@ -1,37 +1,18 @@
 """Both kinds of features against their packages, on real speech. Run with -s to see the figures."""
 
-import csv
-from typing import NamedTuple
-
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from jaxdecept.data.audio import Clip, read_clips
+from benchmarks.feature_agreement import agrees, same_answers
 from jaxdecept.features import IS09_NAMES, is09, mfcc
-from tests.features.sounds import RATE
+from tests.features.sounds import RATE, real_speech
 
 SIZES = {"trial/utterances.csv": 929, "digits/manifest.csv": 600}
 
 
-class Speech(NamedTuple):
-    waveforms: list
-    labels: np.ndarray
-
-
 @pytest.fixture(scope="module", params=SIZES)
 def speech(request, real_data):
-    manifest = real_data / request.param
-    rows = list(csv.DictReader(manifest.read_text().splitlines()))
-    assert len(rows) == SIZES[request.param]
-    clips = [
-        Clip(manifest.parent / row["audio"], *(float(row[key]) for key in ("start", "end") if key in row))
-        for row in rows
-    ]
-    samples = dict(read_clips(clips))
-    return Speech([samples[index] for index in range(len(rows))], np.array([row["label"] for row in rows]))
+    return real_speech(real_data / request.param, SIZES[request.param])
 
 
 def run_opensmile(opensmile, level, waveforms):
@@ -53,7 +34,7 @@ def positions_tie(opensmile, waveform, feature, positions):
 
 def test_is09_values(speech, ours_and_theirs, opensmile):
     ours, theirs = ours_and_theirs
-    close = np.abs(ours - theirs) <= np.maximum(0.01 * theirs.std(axis=0), 1e-6)
+    close = agrees(ours, theirs)
     print(f"\nIS09: {(~close).sum()} of {close.size} values differ; worst feature {close.mean(0).min():.2%}")
     for clip, feature in np.argwhere(~close):
         if IS09_NAMES[feature].endswith("Pos"):
@@ -65,12 +46,9 @@ def test_is09_values(speech, ours_and_theirs, opensmile):
 
 
 def test_a_model_of_one_back_end_gives_the_same_answers_on_the_other(speech, ours_and_theirs):
-    for training in ours_and_theirs:
-        model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        model.fit(training[::2], speech.labels[::2])
-        same = np.equal(*(model.predict(features[1::2]) for features in ours_and_theirs)).mean()
-        print(f"\nSame answer on {same:.2%} of held-out clips")
-        assert same >= 0.99
+    same = same_answers(*ours_and_theirs, speech.labels)
+    print(f"\nSame answer on {same:.2%} of held-out clips")
+    assert same >= 0.99
 
 
 def test_mfcc_values(speech, python_speech_features):

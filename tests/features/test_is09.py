@@ -111,7 +111,6 @@ def test_misshapen_input_is_refused():
         is09_padded(np.zeros((1, 800), np.uint8), np.array([800]))
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize("function", [is09_padded, mfcc_padded])
-def test_padded_forms_lower_for_accelerators(function, platform, monkeypatch):
-    assert_lowers(function, platform, monkeypatch)
+def test_padded_forms_lower_for_cuda_and_tpu(function, monkeypatch):
+    assert_lowers(function, monkeypatch)

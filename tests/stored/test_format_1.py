@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -123,3 +124,13 @@ def test_an_unfinished_cross_validation_finishes_with_its_folds(corpus):
     Path("crossval/metrics.json").unlink()
     jaxdecept.crossval("ngram", corpus, "crossval", overrides={"crossval.folds": 2})
     assert stored("crossval/folds/seed-0-fold-2/rows.json") == rows
+
+
+def test_a_run_keeps_the_back_end_that_it_was_trained_with(corpus, opensmile):
+    # That release computed eGeMAPS with openSMILE alone, and so its runs say "reference".
+    overrides = {"model.trees": 5, "features.acoustic": "egemapsv02", "features.backend": "reference"}
+    trained = jaxdecept.train("forest", corpus, "geneva", overrides=overrides)
+    with patch("jaxdecept.features.acoustic.driver.StatisticalSet.extractor", side_effect=AssertionError):
+        np.testing.assert_array_equal(
+            jaxdecept.load("geneva").predict_proba(corpus), trained.predict_proba(corpus)
+        )

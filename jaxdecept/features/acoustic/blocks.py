@@ -19,11 +19,6 @@ Extractor = Callable[[Iterable[Item]], Iterator[Item]]  # samples in, features o
 Group = TypeVar("Group")
 
 _MAX_THREADS = 8
-_CPU_OPTIONS: dict[str, str | int] = {
-    # Every core already has a block of its own, so sharing out each small loop as well only costs wake-ups.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-    "xla_backend_optimization_level": 1,  # these loops run as fast, and compile much sooner
-}
 
 
 def for_device(*, cpu: int, accelerator: int) -> int:
@@ -45,7 +40,7 @@ def compiled(function: Callable[..., Any], *static_argnums: int) -> Callable[...
 
     from jaxdecept.devices import cpu_options
 
-    return jax.jit(function, static_argnums=static_argnums, compiler_options=cpu_options(**_CPU_OPTIONS))
+    return jax.jit(function, static_argnums=static_argnums, compiler_options=cpu_options("unsplit", "quick"))
 
 
 def grouped(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

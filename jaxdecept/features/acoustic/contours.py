@@ -12,7 +12,7 @@ from jaxdecept.features.acoustic.loops import loop, running_sum
 
 FRAME_SECONDS = 0.01
 
-Terms = Callable[[jax.Array], Sequence[jax.Array]]  # times [K, 1] -> some arrays [K, L]
+Terms = Callable[[jax.Array], Sequence[jax.Array]]  # times [K, 1] -> some arrays [..., K, L]
 
 
 class Contours:
@@ -31,9 +31,13 @@ class Contours:
         frames = jnp.maximum(time, back) - back
         return jnp.take(self.values, frames[:, 0] if frames.ndim else frames, axis=0, mode="clip")
 
+    def totals(self, terms: Terms, *, unroll: int = 1) -> list[jax.Array]:
+        """[L] for each of the terms: its sum over the frames. A CPU adds `unroll` frames in one step."""
+        return self._reduce(terms, jnp.add, jnp.sum, 0, unroll)
+
     def averages(self, terms: Terms) -> list[jax.Array]:
         """[L] for each of the terms: its mean over the frames, or 0 without any."""
-        return [ratio(total, self.counts) for total in self._reduce(terms, jnp.add, jnp.sum, 0)]
+        return [ratio(total, self.counts) for total in self.totals(terms)]
 
     def maxima(self, terms: Terms) -> list[jax.Array]:
         """[L] for each of the terms: its greatest value over the frames, or 0 without any."""
@@ -77,22 +81,33 @@ class Contours:
         return self.averages(terms)
 
     def _reduce(
-        self, terms: Terms, combine: Callable[..., jax.Array], reduce: Callable[..., jax.Array], empty: float
+        self,
+        terms: Terms,
+        combine: Callable[[jax.Array, jax.Array], jax.Array],
+        reduce: Callable[..., jax.Array],
+        empty: float,
+        unroll: int = 1,
     ) -> list[jax.Array]:
         width = len(self.values)
         # A CPU is quickest frame by frame, but very long sums are more exact in parts.
         chunk = for_device(cpu=1 + width // 8192, accelerator=width)
         offsets = jnp.arange(chunk, dtype=jnp.uint32)[:, None]
 
-        def add_chunk(results: list[jax.Array], number: ArrayLike) -> list[jax.Array]:
+        def add_chunk(results: list[jax.Array], number: jax.Array | int) -> list[jax.Array]:
             time = number * chunk + offsets
-            parts = [reduce(jnp.where(time < self.counts, term, empty), axis=0) for term in terms(time)]
-            return [combine(result, part) for result, part in zip(results, parts, strict=True)]
+            parts = [reduce(jnp.where(time < self.counts, term, empty), axis=-2) for term in terms(time)]
+            return list(map(combine, results, parts))
 
-        start = [jnp.full_like(self.counts, empty) for _ in jax.eval_shape(terms, offsets)]
+        def step(results: list[jax.Array], number: jax.Array) -> list[jax.Array]:
+            for place in range(unroll):
+                results = add_chunk(results, number * unroll + place)
+            return results
+
+        shapes = [(*term.shape[:-2], len(self.counts)) for term in jax.eval_shape(terms, offsets)]
+        start = [jnp.full(shape, empty, jnp.float32) for shape in shapes]
         if chunk == width:
             return add_chunk(start, 0)
-        return loop(add_chunk, start, jnp.ceil(self.counts / chunk))
+        return loop(step, start, jnp.ceil(self.counts / (chunk * unroll)))
 
 
 def smoothed(values: jax.Array, counts: jax.Array) -> jax.Array:

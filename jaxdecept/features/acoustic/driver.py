@@ -1,5 +1,6 @@
 """Run a set of statistics over clips: first measure every frame, then summarize batches of whole clips."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ from jaxdecept.features.acoustic.framing import (
 _NARROW = 512  # frames of a batch's rows: nearly every utterance fits
 _WIDE = 4096
 _BATCHES_SORTED_TOGETHER = 6
+_NO_LEVELS = np.zeros(0, np.int16)
 
 
 class Clips(NamedTuple):
@@ -32,29 +34,39 @@ class Clips(NamedTuple):
 
     measures: jax.Array  # [T, B, D]
     counts: jax.Array  # [B] frames
-    levels: jax.Array | None  # [B, S] int16 samples, for a set that reads them again
+    levels: jax.Array  # [B, block_samples(T)] int16 samples; [B, 0] unless the set reads them again
 
 
 class _Measured(NamedTuple):
     number: int
     measures: np.ndarray
-    levels: np.ndarray | None
+    levels: np.ndarray
 
 
 @dataclass(frozen=True)
 class StatisticalSet:
     """A set with one vector for each clip."""
 
-    names: tuple[str, ...]
+    columns: tuple[str, ...]
     framing: Framing
     measure: Kernel
     summarize: Callable[..., jax.Array]
-    """`Clips` and the `switches` -> [B, len(names)]."""
+    """`Clips` and the `switches` -> [B, len(columns)]."""
     cpu_rows: int
     """Short clips that a CPU summarizes at once."""
     reads_samples: bool = False
     switches: tuple[bool, ...] = ()
     """These are traced, so that sets which differ in nothing else share their programs."""
+    left_out: tuple[str, ...] = ()
+    """The beginnings of the columns that this set drops."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.columns[place] for place in self._kept)
+
+    @functools.cached_property
+    def _kept(self) -> np.ndarray:
+        return np.flatnonzero([not name.startswith(self.left_out) for name in self.columns])
 
     @property
     def shortest(self) -> int:
@@ -68,8 +80,8 @@ class StatisticalSet:
         samples = resized(samples, max(samples.shape[1], self.shortest))
         measures = map_padded(self.measure, self.framing, samples).swapaxes(0, 1)
         counts = self.framing.count(jnp.maximum(lengths, self.shortest))
-        levels = to_levels(samples).astype(jnp.int16) if self.reads_samples else None
-        return self.summarize(Clips(measures, counts, levels), *self.switches)
+        levels = resized(to_levels(samples).astype(jnp.int16), self._kept_samples(len(measures)))
+        return self.summarize(Clips(measures, counts, levels), *self.switches)[:, self._kept]
 
     def extractor(self) -> Extractor:
         """Gives each clip's features, holding only a few batches of clips at a time."""
@@ -81,12 +93,11 @@ class StatisticalSet:
         def completed() -> Iterator[Item]:
             for index, samples in clips:
                 samples = at_least(samples, self.shortest)
-                if self.reads_samples:
-                    levels[index] = to_levels(samples).astype(np.int16)
+                levels[index] = to_levels(samples).astype(np.int16) if self.reads_samples else _NO_LEVELS
                 yield index, samples
 
         for index, measures in map_clips(compiled(self.measure), self.framing, completed()):
-            yield _Measured(index, measures, levels.pop(index, None))
+            yield _Measured(index, measures, levels.pop(index))
 
     def _batches(self, clips: Iterable[_Measured]) -> Iterator[list[_Measured]]:
         """Clips of like length, since a batch takes as long as its longest clip."""
@@ -100,25 +111,26 @@ class StatisticalSet:
         for width, rest in waiting.items():
             yield from _by_length(rest, self._rows(width))
 
+    def _kept_samples(self, frames: int) -> int:
+        return self.framing.block_samples(frames) if self.reads_samples else 0
+
     def _rows(self, width: int) -> int:
-        rows = for_device(cpu=self.cpu_rows, accelerator=256)
         if width == _NARROW:
-            return rows
-        return max(rows * _WIDE // (4 * width), 1)
+            return for_device(cpu=self.cpu_rows, accelerator=256)
+        return max(for_device(cpu=8, accelerator=64) * _WIDE // width, 1)
 
     def _summarize_batch(self, batch: list[_Measured]) -> list[Item]:
         width = _batch_width(len(batch[0].measures))
         rows = self._rows(width)
         measures = np.zeros((width, rows, batch[0].measures.shape[1]), np.float32)
         counts = np.full(rows, self.framing.count(np.asarray(self.shortest)), np.int32)
-        levels = np.zeros((rows, self.framing.block_samples(width)), np.int16) if self.reads_samples else None
+        levels = np.zeros((rows, self._kept_samples(width)), np.int16)
         for row, clip in enumerate(batch):
             measures[: len(clip.measures), row] = clip.measures
             counts[row] = len(clip.measures)
-            if levels is not None and clip.levels is not None:
-                levels[row, : len(clip.levels)] = clip.levels
+            levels[row, : len(clip.levels)] = clip.levels
         features = np.asarray(compiled(self.summarize)(Clips(measures, counts, levels), *self.switches))  # type: ignore[arg-type]
-        return [(clip.number, features[row]) for row, clip in enumerate(batch)]
+        return [(clip.number, features[row, self._kept]) for row, clip in enumerate(batch)]
 
 
 def _batch_width(frames: int) -> int:

@@ -19,6 +19,7 @@ from jax.typing import ArrayLike
 
 from jaxdecept.errors import DataError
 from jaxdecept.features.acoustic.blocks import Item, block_frames, for_device, grouped, in_threads
+from jaxdecept.features.acoustic.contours import divided
 
 AnyArray = TypeVar("AnyArray", np.ndarray, jax.Array)
 Kernel = Callable[..., jax.Array]  # [block_samples(F)] -> [F, D]
@@ -51,12 +52,44 @@ class Framing:
     def block_samples(self, frames: int) -> int:
         return frames * self.step + self.fft_size
 
+    def frames_in(self, block: jax.Array) -> int:
+        return (len(block) - self.fft_size) // self.step
+
+    def by_step(self, block: jax.Array) -> jax.Array:
+        """[steps, step]: the whole steps of a block."""
+        return block[: len(block) // self.step * self.step].reshape(-1, self.step)
+
+    def crossing_rate(self, block: jax.Array) -> jax.Array:
+        """[F] zero crossings per sample of the window and lookahead, whose first and last are not counted."""
+        before = block[:-2]
+        here = block[1:-1]
+        after = block[2:]
+        crosses = self.by_step((before * here < 0) | ((here == 0) & (before * after <= 0))).astype(
+            jnp.float32
+        )
+        # A frame is some whole steps and the start of another, so each sample is examined only once.
+        length = self.window + self.lookahead
+        steps, rest = divmod(length - 2, self.step)
+        frames = self.frames_in(block)
+        whole = crosses.sum(axis=1)
+        total = crosses[steps : steps + frames, :rest].sum(axis=1)
+        for step in range(steps):
+            total += whole[step : step + frames]
+        return divided(total, length)
+
     def split(self, block: jax.Array, weights: np.ndarray, *, offset: int = 0) -> jax.Array:
         """[block_samples(F)] -> [F, fft_size]: each frame from `offset` on, times weights, then zeros."""
-        starts = offset + self.step * jnp.arange((len(block) - self.fft_size) // self.step)
+        starts = offset + self.step * jnp.arange(self.frames_in(block))
         # Taking too much and zeroing it is one pass over the frames; padding them afterwards is two.
-        frames = jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(block, start, self.fft_size))(starts)
+        frames = windows(block, starts, self.fft_size)
         return frames * np.pad(weights, (0, self.fft_size - len(weights))).astype(np.float32)
+
+
+def windows(samples: jax.Array, starts: jax.Array, length: int) -> jax.Array:
+    """[len(starts), length]: the samples from each start on."""
+    return jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(samples, start, length))(
+        starts.astype(jnp.uint32)
+    )
 
 
 def checked_batch(samples: ArrayLike, lengths: ArrayLike) -> tuple[jax.Array, jax.Array]:
@@ -95,8 +128,7 @@ def map_padded(kernel: Kernel, framing: Framing, samples: jax.Array) -> jax.Arra
     firsts = np.arange(0, rows * slots, frames)
     run = resized(samples, slots * framing.step).ravel()
     run = resized(run, framing.block_samples(len(firsts) * frames))
-    cut = functools.partial(jax.lax.dynamic_slice_in_dim, run, slice_size=framing.block_samples(frames))
-    blocks = jax.vmap(cut)(firsts * framing.step)
+    blocks = windows(run, jnp.asarray(firsts * framing.step), framing.block_samples(frames))
     # Each turn fetches the next block. Slicing its own would be fused into the kernel and halve its speed.
     _, values = jax.lax.scan(
         lambda block, following: (following, kernel(block)), blocks[0], jnp.roll(blocks, -1, 0)

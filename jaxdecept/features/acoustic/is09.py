@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 
 from jaxdecept.data.audio import SAMPLE_RATE
 from jaxdecept.features.acoustic import functionals, spectra
-from jaxdecept.features.acoustic.contours import Contours, deltas, divided, smoothed
+from jaxdecept.features.acoustic.contours import Contours, deltas, smoothed
 from jaxdecept.features.acoustic.driver import Clips, StatisticalSet
 from jaxdecept.features.acoustic.framing import FULL_SCALE, Framing, to_levels
 from jaxdecept.features.acoustic.pitch import periodicity, track_pitch
@@ -52,7 +52,7 @@ def _measure_frames(block: jax.Array) -> jax.Array:
     cepstra = spectra.cepstral_coefficients(jnp.log(bands))
     energy, voicing, pitch = periodicity(power)
     return jnp.column_stack(
-        [jnp.sqrt(energy / FRAMING.window), cepstra, _crossing_rate(levels), voicing, pitch]
+        [jnp.sqrt(energy / FRAMING.window), cepstra, FRAMING.crossing_rate(levels), voicing, pitch]
     )
 
 
@@ -78,23 +78,9 @@ def _emphasized_frames(levels: jax.Array) -> jax.Array:
     rest = FRAMING.split(levels, taper[1:], offset=1) - FRAMING.split(
         levels, spectra.PRE_EMPHASIS * taper[1:]
     )
-    first = _by_step(levels)[: len(rest), :1] * float((1 - spectra.PRE_EMPHASIS) * taper[0])
+    first = FRAMING.by_step(levels)[: len(rest), :1] * float((1 - spectra.PRE_EMPHASIS) * taper[0])
     # The first sample goes last, to save shifting the rest: a rotation does not change the power spectrum.
     return jnp.where(np.arange(FRAMING.fft_size) == FRAMING.fft_size - 1, first, rest)
-
-
-def _crossing_rate(levels: jax.Array) -> jax.Array:
-    """[F] from a block. A frame's first and last samples lack a neighbour, and are not counted."""
-    before, here, after = levels[:-2], levels[1:-1], levels[2:]
-    crosses = _by_step((before * here < 0) | ((here == 0) & (before * after <= 0))).astype(jnp.float32)
-    # A frame is two whole steps and the start of a third, so each sample is examined only once.
-    whole, start = crosses.sum(axis=1), crosses[:, : FRAMING.window - 2 - 2 * FRAMING.step].sum(axis=1)
-    return divided(whole[:-3] + whole[1:-2] + start[2:-1], FRAMING.window)
-
-
-def _by_step(block: jax.Array) -> jax.Array:
-    """[F + 3, 160]: the whole steps of a block."""
-    return block[: len(block) // FRAMING.step * FRAMING.step].reshape(-1, FRAMING.step)
 
 
 IS09 = StatisticalSet(IS09_NAMES, FRAMING, _measure_frames, _summarize, cpu_rows=32)

@@ -1,8 +1,13 @@
 """Transforms that the feature sets share. Tables are built in float64 and applied in full float32."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from jaxdecept.features.acoustic.contours import ratio
+from jaxdecept.features.acoustic.exact import product, reciprocal
 
 PRE_EMPHASIS = 0.97
 MEL_BANDS = 26
@@ -14,6 +19,11 @@ def project(values: jax.Array, table: np.ndarray) -> jax.Array:
     columns = table.shape[1]
     table = np.pad(table, ((0, 0), (0, -columns % 16))).astype(np.float32)  # whole vectors are quicker
     return jnp.matmul(values, table, precision=jax.lax.Precision.HIGHEST)[:, :columns]
+
+
+def row_sums(values: jax.Array) -> jax.Array:
+    """[F, N] -> [F]. A CPU is much quicker at this product than at a sum."""
+    return jnp.matmul(values, np.ones(values.shape[1], np.float32), precision=jax.lax.Precision.HIGHEST)
 
 
 def power_spectrum(frames: jax.Array) -> jax.Array:
@@ -52,3 +62,29 @@ def cepstral_coefficients(logs: jax.Array, count: int = 12) -> jax.Array:
     lifter = 1 + LIFTER / 2 * np.sin(np.pi * orders / LIFTER)
     # These orders ignore a common offset. Taking it out makes silence exactly 0, not rounding noise.
     return project(logs - logs[:, :1], cosines * lifter)
+
+
+def vertex(before: jax.Array, middle: jax.Array, after: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The offset from the middle, and the height, of the parabola through three evenly spaced values."""
+    shift = ratio(after - before, 2 * ((middle - before) + (middle - after)))
+    return shift, middle + (after - before) * shift / 4
+
+
+def predictor(autocorrelation: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """[P + 1, L] -> [P, L] coefficients of linear prediction and the [L] error, by Levinson and Durbin.
+
+    This is often ill-conditioned, so it rounds at the same steps as openSMILE.
+    """
+    lags = jnp.arange(len(autocorrelation))
+
+    def raise_order(order: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        coefficients, error = state
+        # A negative index meets, or reaches, coefficients that are still zero.
+        terms = product(coefficients, autocorrelation[order - lags])
+        reflection = -reciprocal(error) * functools.reduce(jnp.add, terms)
+        coefficients += product(reflection, coefficients[order - lags])
+        return coefficients, error * (1 - product(reflection, reflection))
+
+    start = jnp.zeros_like(autocorrelation).at[0].set(1)
+    coefficients, error = jax.lax.fori_loop(1, len(lags), raise_order, (start, autocorrelation[0]))
+    return coefficients[1:], error
