@@ -157,8 +157,6 @@ def test_the_baseline_by_length_equals_scikit_learns_tree(seed):
     split = Split(np.arange(200), np.arange(0), np.arange(200, 300))
     tree = DecisionTreeClassifier(max_depth=2, min_samples_leaf=0.05, class_weight="balanced")
     expected = tree.fit(values[:200, None], labels[:200]).predict_proba(values[200:, None])[:, 1]
-    assert (
-        np.isclose(_by_thresholds(values, labels, split), expected).mean() > 0.98
-    )  # some are on a cut
+    assert np.isclose(_by_thresholds(values, labels, split), expected).mean() > 0.98  # some are on a cut
     values[labels == 1] = np.nan
     np.testing.assert_allclose(_by_thresholds(values, labels, split), labels[200:])

@@ -29,7 +29,7 @@ from jaxdecept.engine.step import Chunk, Learnt, compile_programs
 
 log = logging.getLogger(__name__)
 
-# In the units of `Member.work_per_step`: about a second, which is how long a signal may have to wait.
+# In the units of `Member.work_per_step`: a few seconds, which is how long a signal may have to wait.
 _WORK_PER_DISPATCH = {"cpu": 1.5e11, "accelerator": 3e13}
 _SMALL_MODEL = 1_000_000  # weights
 _QUIET_SECONDS = 2
@@ -71,12 +71,13 @@ class Trainer:
         self._most_steps = int(np.clip(budget / first.work_per_step, 1, steps_per_epoch))
 
         self._place_constants(members)
-        self.learnt = self._place([member.learnt() for member in members])
+        self.best = self._place([member.learnt() for member in members])
+        self.learnt = _copy(self.best)  # a dispatch overwrites it
         self.optimizer = self.programs.start(self.learnt, (self._fixed, self._common), self._no_plan())
-        self.best = self.learnt
         if any(member.checkpoints and member.checkpoints.step is not None for member in members):
             restored = map(Course.restore, self.courses, self._on_host(self._saved()))
-            self.learnt, self.optimizer, self.best = self._place(list(restored))
+            learnt, optimizer, self.best = self._place(list(restored))
+            self.learnt, self.optimizer = _copy((learnt, optimizer))
         self._validation = [course.held_out_steps(course.member.validation_rows) for course in self.courses]
         self._validation_plans = self._held_out_plans(self._validation, keep=True)
 
@@ -107,7 +108,7 @@ class Trainer:
         left = [steps for course in self.courses if (steps := course.steps_left())]
         with ThreadPoolExecutor(1) as pool:
             if self._validation_plans:
-                pool.submit(self._predict, self.learnt, *self._validation_plans[0])
+                pool.submit(self._predict, self.best, *self._validation_plans[0])
             if left:
                 self._dispatch(left[0][0], [[] for _ in self.courses])
 
@@ -152,7 +153,7 @@ class Trainer:
             for course, own in zip(self.courses, logits, strict=True)
         ]
         if all(is_best):
-            self.best = self.learnt  # a dispatch leaves the weights that it starts from as they are
+            self.best = _copy(self.learnt)
         elif any(is_best):
             self.best = _choose(self._joined(list(map(np.bool_, is_best))), self.learnt, self.best)
 
@@ -163,8 +164,8 @@ class Trainer:
             plateau = schedule.plateau_factor(course.member.settings, course.progress.history)
             chunks.append(Chunk(np.int32(course.progress.step), np.int32(len(own)), np.float32(plateau)))
         plan = self._plan([course.packer for course in self.courses], like, steps, self._chunk_length(like))
-        shared = (self.learnt, self._fixed, self._joined(chunks)), self._common
-        self.optimizer, self.learnt, losses = self.programs.train(self.optimizer, shared, plan)
+        shared = (self._fixed, self._joined(chunks)), self._common
+        self.optimizer, self.learnt, losses = self.programs.train((self.optimizer, self.learnt), shared, plan)
         return losses
 
     def _save_if_due(self, is_stopping: Callable[[], bool]) -> None:
@@ -274,6 +275,11 @@ class Trainer:
         if self._side_by_side:
             parts = [jax.tree.map(operator.itemgetter(number), arrays) for number in range(len(self.courses))]
         return [self._bundles.throughout(self._bundles.separate, part) for part in parts]
+
+
+@jax.jit
+def _copy(tree: Tree) -> Tree:
+    return jax.tree.map(jnp.copy, tree)
 
 
 @jax.jit

@@ -174,7 +174,7 @@ class _Ladder:
         capacity = slack * rows * lengths.mean()
         longest_window = round_up(max(longest.max(), _SHORTEST_LANE), per_doubling=16 if rows > 1 else 2)
         longest_lane = round_up(longest_window, per_doubling=2 if rows < _MANY else 16)
-        if spare and 2 * longest_lane <= capacity:
+        if 2 * longest_lane <= capacity:
             return cls(capacity, longest_lane, longest_lane, longest_window)
         # Three shards in four fit the usual lane. Short lanes are not worth a second compilation.
         usual = round_up(max(np.quantile(longest, 0.75 ** (1 / rows)), _SHORT_LANE), per_doubling=2)

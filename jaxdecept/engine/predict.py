@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import flax.linen as nn
@@ -20,7 +20,7 @@ from jaxdecept.engine.plan import prediction_shards
 _MOST_ROWS, _USUAL_STEPS, _MOST_STEPS = 2048, 2048, 200_000
 _ACCELERATOR_FACTOR = 16  # for rows and for usual steps; the most steps, which set the memory, stay
 _WIDE = 1024
-_IN_FLIGHT = 2  # the host packs one batch while the device works on another
+_IN_FLIGHT = 2  # batches: the host packs one while the device works on another, and a CPU's cores stay busy
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:
@@ -95,10 +95,11 @@ def predict_logits(
     if len(examples.sequences) < len(examples.inputs) and steps[0].rows.shape[-1] >= _WIDE:
         tunings = (*tunings, "wide")
     predict = _compiled(module, devices, tunings)
-    pending: deque[jax.Array] = deque()
-    outputs = []
-    for step in steps:
-        pending.append(predict(variables, None, filled_batch(packer, step)))
-        if len(pending) > _IN_FLIGHT:
-            outputs.append(np.asarray(pending.popleft()))
-    return in_row_order(steps, [*outputs, *map(np.asarray, pending)])
+
+    def logits(step: Arranged) -> np.ndarray:
+        return np.asarray(predict(variables, None, filled_batch(packer, step)))
+
+    if len(steps) == 1 or devices.count > 1:  # collectives from two threads could meet in the wrong order
+        return in_row_order(steps, map(logits, steps))
+    with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+        return in_row_order(steps, pool.map(logits, steps))

@@ -87,10 +87,10 @@ def compile_programs(
         return make_optimizer(kind, shared[0].rates, 0, 1).init(learnt.params)
 
     def train(
-        optimizer: optax.OptState, shared: tuple[tuple[Learnt, Fixed, Chunk], Features], plan: Batch
+        state: tuple[optax.OptState, Learnt], shared: tuple[tuple[Fixed, Chunk], Features], plan: Batch
     ) -> tuple[optax.OptState, Learnt, jax.Array]:
         """The first `length` steps of a plan [steps, parts, ...], and each one's summed loss."""
-        (learnt, fixed, chunk), common = shared
+        (fixed, chunk), common = shared
 
         def advance(at: jax.Array, carried: tuple[optax.OptState, Learnt, jax.Array]) -> Any:
             optimizer, learnt, losses = carried
@@ -102,7 +102,7 @@ def compile_programs(
             params: Any = optax.apply_updates(learnt.params, updates)
             return optimizer, Learnt(params, statistics), losses.at[at].set(loss)
 
-        return jax.lax.fori_loop(0, chunk.length, advance, (optimizer, learnt, jnp.zeros(len(plan.real))))
+        return jax.lax.fori_loop(0, chunk.length, advance, (*state, jnp.zeros(len(plan.real))))
 
     def predict(learnt: Learnt, shared: tuple[Fixed, Features], plan: Batch) -> jax.Array:
         """[devices, B, heads, 2] for a plan of one step."""

@@ -20,7 +20,6 @@ _Step = TypeVar("_Step")
 _Stored = TypeVar("_Stored")
 
 _FEW_UNITS = 64  # up to here, a faster product for the kernel's gradient does not pay for its transpose
-_UNROLL = 1
 
 
 class Direction(NamedTuple):
@@ -188,7 +187,7 @@ def _scan(
             states, stored = advance(states, step)
             return states, (states, stored)
 
-        return jax.lax.scan(keeping, start, steps, unroll=_UNROLL)[1]
+        return jax.lax.scan(keeping, start, steps)[1]
 
     def summing(
         carry: tuple[States, States], step: tuple[_Step, jax.Array]
@@ -201,9 +200,7 @@ def _scan(
     targets = cast(jax.Array, _side_by_side([direction.targets for direction in directions]))
     targets += (count + 1) * np.arange(number)[:, None]
     carry = start, _zeros(number * (count + 1), units)
-    (_, sums), stored = jax.lax.scan(
-        summing, carry, (steps, targets.reshape(len(targets), -1, 1)), unroll=_UNROLL
-    )
+    (_, sums), stored = jax.lax.scan(summing, carry, (steps, targets.reshape(len(targets), -1, 1)))
     return jax.tree.map(lambda total: total.reshape(number, count + 1, units)[:, :count], sums), stored
 
 
