@@ -121,8 +121,8 @@ def test_diverging_trials_do_not_end_the_search(small_corpus, tmp_path):
 def test_a_trial_below_the_median_stops_early(small_corpus, tmp_path, monkeypatch):
     pruning = trials_module._pruning
 
-    def worse_each_time(trial, config):
-        watch = pruning(trial, config)
+    def worse_each_time(trial, *others):
+        watch = pruning(trial, *others)
         return lambda _: watch({"validation_uar": 1 / (1 + trial.number), "validation_loss": 1})
 
     monkeypatch.setattr(trials_module, "_pruning", worse_each_time)

@@ -22,7 +22,8 @@ class GaussianSampler(optuna.samplers.BaseSampler):
     """Proposes the point of `space` with the greatest expected improvement under a Matérn 5/2 kernel.
 
     It maximises. Its draws follow from `seed` and the trial's number, so workers need no seeds of their own.
-    Each `alike` trials in a row have the same values for the names in `structure`.
+    Each `alike` trials in a row have the same values for the names in `structure`. Once the random trials
+    are over, every other such group takes those of the best trial.
     """
 
     def __init__(self, space: Space, seed: int, structure: Sequence[str] = (), alike: int = 1) -> None:
@@ -46,8 +47,7 @@ class GaussianSampler(optuna.samplers.BaseSampler):
             other for other in study.get_trials(deepcopy=False) if other.params.keys() == self.space.keys()
         ]
         ended = [other for other in trials if other.state in (TrialState.COMPLETE, TrialState.PRUNED)]
-        first_alike = [other for other in trials if other.number == trial.number - trial.number % self._alike]
-        kept = {name: other.params[name] for other in first_alike for name in self._structure}
+        kept = self._kept_structure(trial.number, trials, ended)
         if len(ended) < RANDOM_TRIALS:
             return self._params(random.random(len(self.space))) | kept
         points = self._points(ended)
@@ -67,6 +67,15 @@ class GaussianSampler(optuna.samplers.BaseSampler):
         z = (mean - process.predict(self._inputs(points)).max()) / deviation
         improvement = deviation * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
         return self._params(candidates[np.argmax(improvement)]) | kept
+
+    def _kept_structure(
+        self, number: int, trials: list[FrozenTrial], ended: list[FrozenTrial]
+    ) -> dict[str, Any]:
+        group, place = divmod(number, self._alike)
+        model = next((other for other in trials if other.number == number - place), None)
+        if model is None and self._alike > 1 and group % 2 and len(ended) >= RANDOM_TRIALS:
+            model = ended[_standardised(ended).argmax()]
+        return {name: model.params[name] for name in self._structure} if model else {}
 
     def _params(self, point: np.ndarray) -> dict[str, Any]:
         pairs = zip(self.space.items(), point[:, None], strict=True)

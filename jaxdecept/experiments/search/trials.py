@@ -32,6 +32,9 @@ def run_round(
     The study hears of their ends only when all have ended, so that no result depends on which was first.
     """
     complete = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+    # The pruner reads the study after every epoch. From a database, that takes longer than a small epoch.
+    earlier = optuna.create_study(direction=study.direction, pruner=study.pruner)
+    earlier.add_trials(complete)
     known: dict[str, _Outcome] = {_key(other.params): other.value or 0.0 for other in complete}
     trials: list[optuna.Trial] = []
     try:
@@ -39,7 +42,7 @@ def run_round(
             trials.append(study.ask(configs.space))
         new = {_key(trial.params): trial for trial in reversed(trials) if _key(trial.params) not in known}
         if new:
-            _train(list(reversed(new.values())), configs, task, known)
+            _train(list(reversed(new.values())), configs, task, earlier, known)
     finally:
         causes = [_tell(study, trial, known.get(_key(trial.params)), configs.base) for trial in trials]
     return [(trial.params, cause) for trial, cause in zip(trials, causes, strict=True)]
@@ -49,12 +52,18 @@ def _key(params: Mapping[str, Any]) -> str:
     return repr(sorted(params.items()))
 
 
-def _train(trials: list[optuna.Trial], configs: TrialConfigs, task: Task, known: dict[str, _Outcome]) -> None:
+def _train(
+    trials: list[optuna.Trial],
+    configs: TrialConfigs,
+    task: Task,
+    earlier: optuna.Study,
+    known: dict[str, _Outcome],
+) -> None:
     """Add each trial's outcome to `known`. An error that is not the fault of its settings is raised."""
     own_configs = [configs.config(trial.params) for trial in trials]
     models = list(map(make_classifier, own_configs))
     tasks = [
-        dataclasses.replace(task, watch=_pruning(trial, config), name=f"Trial {trial.number}")
+        dataclasses.replace(task, watch=_pruning(trial, config, earlier), name=f"Trial {trial.number}")
         for trial, config in zip(trials, own_configs, strict=True)
     ]
 
@@ -71,14 +80,17 @@ def _train(trials: list[optuna.Trial], configs: TrialConfigs, task: Task, known:
     models[0].fit_together(models, tasks, finish)
 
 
-def _pruning(trial: optuna.Trial, config: Config) -> Watcher:
+def _pruning(trial: optuna.Trial, config: Config, earlier: optuna.Study) -> Watcher:
     history: list[Epoch] = []
+    scores: dict[int, float] = {}
 
     def watch(epoch: Epoch) -> None:
         history.append(epoch)
         kept = history[best_epoch(config.train, history) - 1]
-        trial.report(kept[f"validation_{config.tune.metric}"] or 0.0, len(history))
-        if len(history) < config.train.epochs and trial.should_prune():
+        scores[len(history)] = kept[f"validation_{config.tune.metric}"] or 0.0
+        trial.report(scores[len(history)], len(history))
+        so_far = optuna.trial.create_trial(state=TrialState.RUNNING, intermediate_values=scores)
+        if len(history) < config.train.epochs and earlier.pruner.prune(earlier, so_far):
             raise optuna.TrialPruned(f"It is below the median at epoch {len(history)}")
 
     return watch
