@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each core runs tests, so more threads would only spin
 
 
 def absent(reason):
@@ -47,15 +48,22 @@ def compilations():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def one_device_by_default():
-    """As on most machines. A test that wants the other three asks for them, or starts a process."""
+def one_device_and_quick_compiling():
+    """Tiny models compile far longer than they run. Tests that start a process get the real defaults."""
     from jaxdecept.devices import Devices
 
     initialise = Devices.__init__
+
+    def with_one_by_default(self, parallel="jit", count=0):
+        initialise(self, parallel, count or 1)
+
+    def unoptimised(compiler):
+        return lambda *arguments, **options: compiler(*arguments, "once", **options)
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            Devices, "__init__", lambda self, parallel="jit", count=0: initialise(self, parallel, count or 1)
-        )
+        patch.setattr(Devices, "__init__", with_one_by_default)
+        for name in "compile", "compile_side_by_side":
+            patch.setattr(Devices, name, unoptimised(getattr(Devices, name)))
         yield
 
 
