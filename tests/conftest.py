@@ -48,22 +48,12 @@ def compilations():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def one_device_and_quick_compiling():
-    """Tiny models compile far longer than they run. Tests that start a process get the real defaults."""
-    from jaxdecept.devices import Devices
-
-    initialise = Devices.__init__
-
-    def with_one_by_default(self, parallel="jit", count=0):
-        initialise(self, parallel, count or 1)
-
-    def unoptimised(compiler):
-        return lambda *arguments, **options: compiler(*arguments, "once", **options)
+def quick_compiling():
+    """The tests that run the command in a new process get the real defaults."""
+    from tests.quick import compile_quickly
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Devices, "__init__", with_one_by_default)
-        for name in "compile", "compile_side_by_side":
-            patch.setattr(Devices, name, unoptimised(getattr(Devices, name)))
+        compile_quickly(patch.setattr)
         yield
 
 

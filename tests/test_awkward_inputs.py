@@ -48,11 +48,10 @@ def test_13_awkward_rows_on_four_devices_each_get_their_own_prediction(run, tmp_
     texts, sounds = (TEXTS * 2)[:13], ([sound[0] for sound in SOUNDS] * 2)[1:]
     write_table(tmp_path / "rows.csv", {"id": range(13, 0, -1), "text": texts, "audio": sounds})
     out = tmp_path / "out.csv"
-    assert (
-        call("predict", run, tmp_path / "rows.csv", "--out", out, "--set", f"features.backend={backend}") == 0
-    )
+    settings = "--set", f"features.backend={backend}", "--set", "train.devices=4"
+    assert call("predict", run, tmp_path / "rows.csv", "--out", out, *settings) == 0
 
-    model = jaxdecept.load(run, {"features.backend": backend})
+    model = jaxdecept.load(run, {"features.backend": backend, "train.devices": 4})
     assert model.devices.count == 4
     alone = [
         model.predict_proba(jaxdecept.Corpus(texts=[text], clips=[tmp_path / sound]))[0]

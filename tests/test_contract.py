@@ -221,6 +221,7 @@ def test_beside_other_folds_and_seeds_it_ends_where_it_would_alone(configure, ro
         assert len(ended[seed].record["history"]) == len(expected.record["history"])
 
 
+@pytest.mark.parametrize("configure", ["blstm-mfcc", "hybrid"], indirect=True)  # frames, vectors and ids
 def test_a_corpus_too_large_for_the_device_gives_the_same_weights(model, rows, monkeypatch):
     monkeypatch.setattr(devices, "bytes_for_features", lambda: 0)
     streamed = fitted(model.config, rows, test=TEST)

@@ -214,7 +214,7 @@ def test_repeating_predictions_for_more_seeds_does_not_narrow_an_interval(corpus
 
 def test_half_an_emoji_is_only_text(corpus, tmp_path):
     jaxdecept.train("ngram", dataclasses.replace(corpus, texts=["same \ud83d"] * 120), tmp_path)
-    assert r"same \ud83d" in (tmp_path / "report.html").read_text("utf-8")
+    assert "same \ufffd" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_mistakes_are_refused_before_any_training(corpus, tmp_path):

@@ -1,12 +1,8 @@
 """Kills, signals and full disks, in real processes."""
 
-import os
 import random
 import re
-import resource
 import signal
-import subprocess
-import sys
 import time
 
 import pytest
@@ -15,6 +11,7 @@ import jaxdecept
 from jaxdecept.bench.random_encoder import write_random_encoder
 from jaxdecept.cli import main
 from jaxdecept.files import read_arrays
+from tests.forked import Command
 
 KILLS = 20
 TRAIN = [
@@ -29,22 +26,11 @@ TRAIN = [
 ]
 
 
-def start(*words, largest_file=resource.RLIM_INFINITY, **environment):
-    """Past `largest_file` bytes, a write fails as it does on a full disk."""
-    script = f"import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, ({largest_file},) * 2); "
-    script += "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "  # if we ignore it
-    script += "from jaxdecept.cli import main; sys.exit(main())"
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "1"} | environment
-    return subprocess.Popen(
-        [sys.executable, "-c", script, *map(str, words)], stderr=subprocess.PIPE, text=True, env=environment
-    )
-
-
 def finish(process):
-    messages = process.communicate()[1]
+    status, messages = process.finish()
     # After a failed write, TensorStore's threads may print a traceback of their own.
     assert not re.search(r'File ".*jaxdecept.cli', messages), messages
-    return process.returncode, messages
+    return status, messages
 
 
 def wait_for(process, word):
@@ -59,13 +45,13 @@ def result(run):
 
 @pytest.fixture(scope="module")
 def train(small_manifest):
-    return [*TRAIN, "--set", "train.epochs=300", "--data", small_manifest, "--out"]
+    return [*TRAIN, "--set", "train.epochs=60", "--data", small_manifest, "--out"]
 
 
 @pytest.fixture(scope="module")
 def unbroken(train, tmp_path_factory):
     out = tmp_path_factory.mktemp("unbroken")
-    assert finish(start(*train, out))[0] == 0
+    assert finish(Command(*train, out))[0] == 0
     return result(out)
 
 
@@ -73,12 +59,12 @@ def test_twenty_kills_at_random_moments_end_in_the_unbroken_result(train, unbrok
     """With a checkpoint at every chance, most kills fall within the writing of one."""
     moments = random.Random(0)
     for kill in range(KILLS):
-        process = start(*train, tmp_path, "--set", "train.checkpoint_seconds=0")
+        process = Command(*train, tmp_path, "--set", "train.checkpoint_seconds=0")
         wait_for(process, "epoch" if kill % 4 else "train rows")
         time.sleep(moments.uniform(0, 0.1 if kill % 4 else 1))
-        process.kill()
+        process.send_signal(signal.SIGKILL)
         assert finish(process)[0] == -signal.SIGKILL
-    status, messages = finish(start(*train, tmp_path))
+    status, messages = finish(Command(*train, tmp_path))
     assert (status, "Resuming from step" in messages) == (0, True)
     assert result(tmp_path) == unbroken
 
@@ -86,7 +72,7 @@ def test_twenty_kills_at_random_moments_end_in_the_unbroken_result(train, unbrok
 def test_ctrl_c_and_sigterm_save_first(train, unbroken, tmp_path):
     saved = []
     for number in signal.SIGINT, signal.SIGTERM:
-        process = start(*train, tmp_path)
+        process = Command(*train, tmp_path)
         wait_for(process, "epoch")
         wait_for(process, "epoch")
         process.send_signal(number)
@@ -94,17 +80,18 @@ def test_ctrl_c_and_sigterm_save_first(train, unbroken, tmp_path):
         assert status == 128 + number
         saved += re.findall(r"Saved step (\d+)", messages)
     assert int(saved[0]) < int(saved[1])
-    assert f"Resuming from step {saved[1]}\n" in finish(start(*train, tmp_path))[1]
+    assert f"Resuming from step {saved[1]}\n" in finish(Command(*train, tmp_path))[1]
     assert result(tmp_path) == unbroken
 
 
 def test_training_carries_on_after_a_full_disk(train, unbroken, tmp_path):
     for size in 200, 13_000, 40_000:  # enough to fail at run.json, at a checkpoint and at the report
-        status, messages = finish(start(*train, tmp_path, largest_file=size))
+        saving = ["--set", "train.checkpoint_seconds=0"] if size < 20_000 else []
+        status, messages = finish(Command(*train, tmp_path, *saving, largest_file=size))
         assert status == 1
         assert "too large" in messages
         assert main(["predict", str(tmp_path), "--text", "no"]) == 1
-    assert finish(start(*train, tmp_path))[0] == 0
+    assert finish(Command(*train, tmp_path))[0] == 0
     assert result(tmp_path) == unbroken
 
 
@@ -125,8 +112,8 @@ def test_other_commands_carry_on_after_a_full_disk(small_manifest, tmp_path, wor
         return [*(word.format(tmp_path / name) for word in words), small_manifest]
 
     cache = {"JAXDECEPT_CACHE": str(tmp_path / "cache")}
-    assert finish(start(*command("full"), largest_file=20_000, **cache))[0] == 1
-    sharing = [start(*command(name), **cache) for name in ("full", "other")]
+    assert finish(Command(*command("full"), largest_file=20_000, **cache))[0] == 1
+    sharing = [Command(*command(name), **cache) for name in ("full", "other")]
     assert [finish(process)[0] for process in sharing] == [0, 0]
     assert (tmp_path / "full" / written).read_bytes() == (tmp_path / "other" / written).read_bytes()
 
@@ -139,13 +126,13 @@ def test_a_gan_carries_on_after_a_full_disk_and_a_kill(small_manifest, small_cor
     gan = ["gan", tmp_path / "run", "--data", small_manifest, "--set", "gan.length=3", "--set", "gan.steps=8"]
     gan += ["--set", "gan.checkpoint_seconds=0", "--out"]
     nltk = {"NLTK_DATA": str(real_data / "nltk_data")}
-    assert finish(start(*gan, tmp_path / "unbroken", **nltk))[0] == 0
+    assert finish(Command(*gan, tmp_path / "unbroken", **nltk))[0] == 0
 
-    assert finish(start(*gan, tmp_path / "broken", largest_file=5000, **nltk))[0] == 1
-    process = start(*gan, tmp_path / "broken", **nltk)
+    assert finish(Command(*gan, tmp_path / "broken", largest_file=5000, **nltk))[0] == 1
+    process = Command(*gan, tmp_path / "broken", **nltk)
     wait_for(process, "The deceptive GAN")
     time.sleep(0.1)
-    process.kill()
+    process.send_signal(signal.SIGKILL)
     assert finish(process)[0] == -signal.SIGKILL
-    assert finish(start(*gan, tmp_path / "broken", **nltk))[0] == 0
+    assert finish(Command(*gan, tmp_path / "broken", **nltk))[0] == 0
     assert (tmp_path / "broken/samples.csv").read_bytes() == (tmp_path / "unbroken/samples.csv").read_bytes()

@@ -19,7 +19,7 @@ from jaxdecept.bench.workloads import Workloads
 
 def on_all_devices(case: Case) -> dict[str, Way]:
     job = _job(case)
-    _export(case, job)
+    _export(case, job, job.model.config if job.model else None)
     return {"": Way(job.work, job.outputs)}
 
 
@@ -33,7 +33,7 @@ def cold_start(case: Case) -> dict[str, Way]:
     run, one = case.folder / "run", job.corpus.take([0])
     overrides = {"train.epochs": 1, "split.validation": 0, "split.by": "random"}
     model = jaxdecept.train(job.model.config, job.corpus, run, overrides=overrides, overwrite=True)
-    _export(case, jobs.files_to_predictions(model, one))
+    _export(case, jobs.files_to_predictions(model, one), job.model.config)
     command = [sys.executable, "-m", "jaxdecept", "predict", str(run)]
     return {
         "": Way(
@@ -48,14 +48,14 @@ def _job(case: Case, devices: int | None = None) -> Job:
     return jobs.built_in(Workloads(case.folder.parent, case.scale, case.tiny, devices))[case.job]()
 
 
-def _export(case: Case, job: Job) -> None:
+def _export(case: Case, job: Job, config: jaxdecept.Config | None) -> None:
     facts: dict[str, Any] = {"count": job.count, "unit": job.unit, "flops": None, "variants": job.variants}
     arrays: dict[str, Any] = {"batches": job.batches}
     if job.corpus:
         facts |= {"texts": job.corpus.texts, "paths": [str(clip.path) for clip in job.corpus.clips or ()]}
-    if job.model:
+    if config:
         job.model.save(case.folder / "model")
-        facts["config"] = dataclasses.asdict(job.model.config)
+        facts["config"] = dataclasses.asdict(config)
     if job.model and (examples := job.examples):
         arrays |= {"labels": examples.labels, "lengths": examples.lengths}
         for values in examples.inputs.values():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+from tokenizers import BertWordPieceTokenizer
 
 _SPECIAL = "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"
 
@@ -54,6 +55,7 @@ def write_random_encoder(
         weights["cls.predictions.bias"] = np.zeros(len(pieces), np.float32)
     safetensors.numpy.save_file(weights, folder / "model.safetensors")
     (folder / "vocab.txt").write_text("\n".join(pieces), encoding="utf-8")
+    BertWordPieceTokenizer(str(folder / "vocab.txt")).save(str(folder / "tokenizer.json"))
     config = {
         "model_type": "bert",
         "vocab_size": len(pieces),

@@ -10,7 +10,9 @@ from jaxdecept.cli.runtime import configure_jax
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", help=options.DATA_HELP)
     parser.add_argument(
-        "--kind", default="is09", help="is09 (the default), mfcc, is13, compare_2016, egemapsv02 or another openSMILE set"
+        "--kind",
+        default="is09",
+        help="is09 (the default), mfcc, is13, compare_2016, egemapsv02 or another openSMILE set",
     )
     parser.add_argument("--out", required=True, type=Path, help="a .csv, .parquet, .npz or .npy file")
     parser.add_argument(

@@ -1,6 +1,5 @@
 import csv
 import dataclasses
-from contextlib import closing
 
 import jax
 import numpy as np
@@ -39,8 +38,7 @@ def trained(parts, folder, devices=None, label=1, **changes):
     adversaries = Adversaries(
         generator, module, devices or Devices(count=1), dataclasses.replace(SETTINGS, **changes)
     )
-    with closing(Checkpoints(folder, seconds=1e9)) as checkpoints:
-        return adversaries, *adversaries.train(first, label, texts, checkpoints)
+    return adversaries, *adversaries.train(first, label, texts, Checkpoints(folder, seconds=1e9))
 
 
 def test_a_step_changes_both_networks_alike_on_one_device_and_on_four(parts, tmp_path):

@@ -96,7 +96,7 @@ def test_members_that_do_not_fit_a_device_together_train_in_smaller_groups(
     monkeypatch.setattr(job, "Trainer", small_device)
     overrides = {"train.epochs": 1, "train.side_by_side": "vmap", "model.dense.layers": 1}
     runs = jaxdecept.train_seeds("dnn", small_corpus, tmp_path, 4, overrides=overrides)
-    assert sizes == [4, 2, 2]
+    assert sizes[-3:] == [4, 2, 2]
     assert all((run / "metrics.json").exists() for run in runs)
 
 

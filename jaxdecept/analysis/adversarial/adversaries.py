@@ -1,9 +1,10 @@
 """Training a generator and a discriminator against each other, on the engine's devices."""
 
+import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
@@ -17,7 +18,7 @@ from tqdm.auto import tqdm
 
 from jaxdecept.analysis.adversarial.generator import Generator
 from jaxdecept.batch import Batch
-from jaxdecept.devices import Devices, on_any_host
+from jaxdecept.devices import KEPT_PROGRAMS, Devices, on_any_host
 from jaxdecept.engine.checkpoint import Checkpoints
 from jaxdecept.engine.interrupts import held_signals
 from jaxdecept.engine.plan import into_batches
@@ -50,7 +51,7 @@ class Pair(NamedTuple):
     discriminator: Any
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Adversaries:
     """The discriminator is a classifier. For the samples of a class, that class's logit means "real"."""
 
@@ -66,15 +67,17 @@ class Adversaries:
         settings = self.settings
         progress = Progress()
         slots = self._slots(np.arange(settings.batch_size))
-        state = self._start(self.devices.replicate(params), None, slots)
+        state = self._programs.start(self.devices.replicate(params), None, slots)
         if checkpoints.step is not None:
             restored, progress = checkpoints.restore(state)
             state = self.devices.replicate(restored)
+        rates = Pair(settings.generator_learning_rate, settings.discriminator_learning_rate)
         steps = range(progress.step, settings.steps)
         with held_signals() as signals:
             for step in tqdm(steps, "GAN", settings.steps, initial=steps.start, leave=False, disable=None):
                 crops = self.crops(texts, np.random.default_rng([settings.seed, label, step]))
-                state, measures = self._step(state, np.array([label, step], np.uint32), (slots, crops[slots]))
+                shared = np.uint32(label), np.uint32(step), rates
+                state, measures = self._programs.update(state, shared, (slots, crops[slots]))
                 if not np.isfinite(measures).all():
                     raise TrainingError(
                         f"The GAN's loss turned non-finite at step {step + 1}. Lower its learning rates, "
@@ -106,7 +109,7 @@ class Adversaries:
         size = math.ceil(count / batches)
         parts = []
         for slots in map(self._slots, into_batches(np.arange(count), size)):
-            ids, p_real = jax.device_get(self._sample(placed, np.uint32(label), slots))
+            ids, p_real = jax.device_get(self._programs.sample(placed, np.uint32(label), slots))
             parts.append((ids[slots >= 0], p_real[slots >= 0]))
         ids, p_real = map(np.concatenate, zip(*parts, strict=True))
         return ids, p_real
@@ -128,38 +131,27 @@ class Adversaries:
         )
         return logits.main
 
-    @functools.cached_property
-    def _sample(self) -> Any:
-        def sample(params: Pair, label: jax.Array, slots: jax.Array) -> Any:
-            keys = jax.vmap(lambda slot: self._key(_SAMPLING, label, slot))(slots)
-            ids = self.generator.sample(params.generator, keys).ids
-            p_real = jax.nn.softmax(self._logits(params.discriminator, self.generator.framed(ids)))[:, label]
-            return self.devices.gather((ids, p_real))
+    def _sample(self, params: Pair, label: jax.Array, slots: jax.Array) -> Any:
+        keys = jax.vmap(lambda slot: self._key(_SAMPLING, label, slot))(slots)
+        ids = self.generator.sample(params.generator, keys).ids
+        p_real = jax.nn.softmax(self._logits(params.discriminator, self.generator.framed(ids)))[:, label]
+        return self.devices.gather((ids, p_real))
 
-        return self.devices.compile(sample)
+    def _start(self, params: Pair, _: None, slots: jax.Array) -> tuple[Pair, Pair]:
+        states = (_optimizer(0.0).init(own) for own in params)
+        return jax.tree.map(jnp.copy, params), Pair(*states)  # each step takes over these buffers
 
     @property
-    def _optimizers(self) -> Pair:
-        rates = self.settings.generator_learning_rate, self.settings.discriminator_learning_rate
-        return Pair(*(optax.chain(optax.clip_by_global_norm(1.0), optax.adam(rate)) for rate in rates))
-
-    @functools.cached_property
-    def _start(self) -> Any:
-        def start(params: Pair, _: None, slots: jax.Array) -> tuple[Pair, Pair]:
-            states = (optimizer.init(own) for optimizer, own in zip(self._optimizers, params, strict=True))
-            return jax.tree.map(jnp.copy, params), Pair(*states)  # each step takes over these buffers
-
-        return self.devices.compile(start, "once")
-
-    @functools.cached_property
-    def _step(self) -> Any:
-        return self.devices.compile(self._update, donate=True)
+    def _programs(self) -> "_Programs":
+        """Only some settings are compiled in."""
+        settings = GanSettings(batch_size=self.settings.batch_size, seed=self.settings.seed)
+        return _compile(dataclasses.replace(self, settings=settings))
 
     def _update(
-        self, state: tuple[Pair, Pair], label_and_step: jax.Array, shard: Any
+        self, state: tuple[Pair, Pair], shared: tuple[jax.Array, jax.Array, Pair], shard: Any
     ) -> tuple[Any, jax.Array]:
         params, optimizer_states = state
-        label, step = label_and_step
+        label, step, rates = shared
         slots, crops = shard
         generator = self.generator
         settings = self.settings
@@ -186,10 +178,28 @@ class Adversaries:
         grads = self.devices.sum(Pair(generator_grads, discriminator_grads))
         new_params = []
         new_states = []
-        for optimizer, own, own_grads, own_state in zip(
-            self._optimizers, params, grads, optimizer_states, strict=True
-        ):
-            updates, new_state = optimizer.update(own_grads, own_state)
+        for rate, own, own_grads, own_state in zip(rates, params, grads, optimizer_states, strict=True):
+            updates, new_state = _optimizer(rate).update(own_grads, own_state)
             new_params.append(optax.apply_updates(own, updates))
             new_states.append(new_state)
         return (Pair(*new_params), Pair(*new_states)), self.devices.sum(jnp.stack([loss, other_loss, fooled]))
+
+
+def _optimizer(rate: float | jax.Array) -> optax.GradientTransformation:
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.adam(rate))
+
+
+class _Programs(NamedTuple):
+    start: Callable[..., tuple[Pair, Pair]]
+    update: Callable[..., tuple[tuple[Pair, Pair], jax.Array]]
+    sample: Callable[..., tuple[jax.Array, jax.Array]]
+
+
+@functools.lru_cache(KEPT_PROGRAMS)
+def _compile(adversaries: Adversaries) -> _Programs:
+    devices = adversaries.devices
+    return _Programs(
+        devices.compile(adversaries._start, "once"),
+        devices.compile(adversaries._update, donate=True),
+        devices.compile(adversaries._sample),
+    )
