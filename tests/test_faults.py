@@ -45,7 +45,7 @@ def result(run):
 
 @pytest.fixture(scope="module")
 def train(small_manifest):
-    return [*TRAIN, "--set", "train.epochs=60", "--data", small_manifest, "--out"]
+    return [*TRAIN, "--set", "train.epochs=100", "--data", small_manifest, "--out"]
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,8 @@ def test_twenty_kills_at_random_moments_end_in_the_unbroken_result(train, unbrok
     moments = random.Random(0)
     for kill in range(KILLS):
         process = Command(*train, tmp_path, "--set", "train.checkpoint_seconds=0")
-        wait_for(process, "epoch" if kill % 4 else "train rows")
+        for word in ["epoch", "epoch"] if kill % 4 else ["train rows"]:
+            wait_for(process, word)
         time.sleep(moments.uniform(0, 0.1 if kill % 4 else 1))
         process.send_signal(signal.SIGKILL)
         assert finish(process)[0] == -signal.SIGKILL

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--kind",
         default="is09",
-        help="is09 (the default), mfcc, is13, compare_2016, egemapsv02 or another openSMILE set",
+        help="a set such as is09 (the default), is13, egemapsv02 or mfcc",
     )
     parser.add_argument("--out", required=True, type=Path, help="a .csv, .parquet, .npz or .npy file")
     parser.add_argument(

@@ -29,11 +29,11 @@ def runs(planted, tmp_path_factory):
     encoder = write_random_encoder(
         folder / "encoder", words, layers=2, width=16, heads=2, positions=32, masked_lm=True
     )
-    bert = {"model.encoder": encoder, "train.encoder_learning_rate": 3e-3, "train.learning_rate": 1e-2}
+    bert = {"model.encoder": encoder, "train.encoder_learning_rate": 3e-3, "train.learning_rate": 3e-3}
     settings = {
         "ngram": {},
         "blstm-words": {"train.epochs": 8, "train.learning_rate": 0.02, "model.lstm.units": 8},
-        "bert": bert | {"train.epochs": 5, "model.bert.lstm_units": 8},
+        "bert": bert | {"train.epochs": 8, "model.bert.lstm_units": 8},
     }
 
     def run(name):
