@@ -22,7 +22,7 @@ def time_sides(row: Row, scratch: Path, options: Options) -> Iterator[Result]:
         return
     fastest = 0.0
     for side in row.peers:
-        if not any(name in side.function for name in options.without):
+        if not any(name in side.function or name == side.role for name in options.without):
             result = _time_side(row, side, folder, options, fastest)
             if result["role"] == "peer":
                 fastest = max(fastest, result.get("per_second", 0.0))

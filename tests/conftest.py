@@ -50,9 +50,10 @@ def compilations():
 @pytest.fixture(scope="session", autouse=True)
 def quick_compiling():
     """The tests that run the command in a new process get the real defaults."""
+    from jaxdecept.cli.runtime import rarely_collecting_garbage
     from tests.quick import compile_quickly
 
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, rarely_collecting_garbage():
         compile_quickly(patch.setattr)
         yield
 

@@ -1,10 +1,13 @@
 """Tiny models compile far longer than they run, so most tests compile them without optimisation."""
 
+import jax
+
 from jaxdecept.devices import Devices
 
 
 def compile_quickly(patch):
     """`patch` is `setattr`, or pytest's. It also makes one device the default, as on most machines."""
+    jax.config.update("jax_disable_most_optimizations", True)
     initialise = Devices.__init__
 
     def with_one_by_default(self, parallel="jit", count=0):

@@ -4,6 +4,7 @@ import atexit
 import gc
 import glob
 import logging
+import os
 import re
 import signal
 import threading
@@ -30,6 +31,9 @@ def configure_jax(several_hosts: bool = False) -> None:
     """
     import jax
 
+    if "JAX_TRACEBACK_IN_LOCATIONS_LIMIT" not in os.environ:
+        # Only profilers read a program's source lines, and they take a sixth of the time to compile.
+        jax.config.update("jax_traceback_in_locations_limit", 0)
     chosen = jax.config.values["jax_compilation_cache_dir"]
     if several_hosts:
         if chosen and "://" not in chosen:
