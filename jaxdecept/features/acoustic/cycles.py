@@ -44,7 +44,7 @@ class Search(NamedTuple):
     @property
     def lags(self) -> int:
         """Room for all the lengths that are tried for one cycle."""
-        return _whole_chunks(2 * self.margin * SAMPLE_RATE / self.lowest + 3)
+        return _whole_chunks(2 * self.margin * SAMPLE_RATE / self.lowest + 3, _CHUNK // 2)
 
 
 class _Run(NamedTuple):
@@ -141,10 +141,17 @@ def _take_cycle(
     longest = jnp.ceil((1 + search.margin) * expected).astype(jnp.int32)
     usual = jnp.floor(expected + 0.5).astype(jnp.int32)
     this = read(frame.cursor, search.longest)
-    correlations = _correlations(
-        this, lambda at, size: read(frame.cursor + at, size), shortest, longest, search
-    )
-    lag = _best_lag(correlations, shortest, longest)
+
+    def best_lag(room: Search) -> jax.Array:
+        correlations = _correlations(
+            this[:, : room.longest], lambda at, size: read(frame.cursor + at, size), shortest, longest, room
+        )
+        return _best_lag(correlations, shortest, longest)
+
+    # Most voices stay an octave above the lowest pitch, and then half the room gives the same lags.
+    higher = search._replace(lowest=2 * search.lowest)
+    all_higher = expected.max() <= SAMPLE_RATE / higher.lowest
+    lag = jax.lax.cond(all_higher, lambda: best_lag(higher), lambda: best_lag(search))
     found = lag > 0
     stride = jnp.where(found, lag, usual)
     cursor = frame.cursor + stride
@@ -310,5 +317,5 @@ def _select(lanes: jax.Array, chosen: Tree, others: Tree) -> Tree:
     return jax.tree.map(select, chosen, others)
 
 
-def _whole_chunks(samples: float) -> int:
-    return math.ceil(samples / _CHUNK) * _CHUNK
+def _whole_chunks(samples: float, chunk: int = _CHUNK) -> int:
+    return math.ceil(samples / chunk) * chunk
