@@ -123,7 +123,7 @@ def test_a_trial_below_the_median_stops_early(small_corpus, tmp_path, monkeypatc
 
     def worse_each_time(trial, *others):
         watch = pruning(trial, *others)
-        return lambda _: watch({"validation_uar": 1 / (1 + trial.number), "validation_loss": 1})
+        return lambda epoch: watch(epoch | {"validation_uar": 1 / (1 + trial.number), "validation_loss": 1})
 
     monkeypatch.setattr(trials_module, "_pruning", worse_each_time)
     overrides = {

@@ -118,7 +118,10 @@ class WordBranch(Branch[Words]):
     def start(self, input: Words, training: Training) -> Start:
         """The table has room for any fold's vocabulary. Its spare rows stay zero, so that L2 ignores them."""
         words = input.vocabulary.words
-        every_word = input.vocabulary_of(training.job, training.shared).words
+        every_word = training.shared.once(
+            ("every word", training.job, input.settings.min_count, input.tokenizer),
+            lambda: input.vocabulary_of(training.job, training.shared).words,
+        )
         room = round_up(max(len(every_word), len(words)), per_doubling=8)
 
         def trimmed(weights: Weights) -> Weights:

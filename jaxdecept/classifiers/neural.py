@@ -105,7 +105,7 @@ class NeuralClassifier(Classifier):
         with ThreadPoolExecutor(1) as pool:
             if outlines := models[0]._outlines(tasks[0]):
                 drafts = (model._draft(task, outlines) for model, task in zip(models, tasks, strict=True))
-                pool.submit(compile_ahead, drafts, models[0].devices)  # an error here comes again below
+                pool.submit(compile_ahead, drafts, len(models), models[0].devices)  # its errors come again
             members = [model._member(task) for model, task in zip(models, tasks, strict=True)]
 
         def finish(index: int, outcome: Trained | Exception) -> None:

@@ -43,19 +43,17 @@ class Task:
 
     @property
     def train(self) -> Corpus:
-        return self.rows(self.split.train)
+        return self.corpus.take(self.split.train)
 
     @property
     def test(self) -> Corpus:
-        return self.rows(self.split.test)
+        return self.corpus.take(self.split.test)
 
     @property
     def job(self) -> Corpus:
-        return self.rows(self.job_rows)
-
-    def rows(self, indices: np.ndarray) -> Corpus:
-        """These rows of the corpus, as one object for all tasks, so that what is made of them is shared."""
-        return self.shared.once(("rows", self.corpus, indices.tobytes()), lambda: self.corpus.take(indices))
+        """The `job_rows`, as one object for all tasks, so that what is made of them is shared too."""
+        key = "job rows", self.corpus, self.job_rows.tobytes()
+        return self.shared.once(key, lambda: self.corpus.take(self.job_rows))
 
 
 class Fitted(NamedTuple):

@@ -68,6 +68,7 @@ class Checkpoints:
         import orbax.checkpoint as ocp  # slow to import
 
         if progress.step == self.step:
+            self._due_at = time.monotonic() + self._seconds
             return
         named = {name: np.asarray(x).view(_Uncopied) for name, x in _by_name(arrays).items()}
         record = dataclasses.asdict(progress) | {"format": FORMAT, "first_format": self.first_format}

@@ -1,13 +1,13 @@
 """Training a job's members side by side: in threads on a CPU, and under `vmap` on an accelerator."""
 
 import math
-import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import jax
+import joblib
 import numpy as np
 
 from jaxdecept.devices import Devices, is_out_of_memory, on_accelerator
@@ -31,11 +31,11 @@ def train_members(
 
     On Ctrl-C or SIGTERM, or if `on_end` raises, the members under way save their checkpoints and stop.
     """
-    mode = _mode(members[0], devices)
+    mode = _mode(members[0], len(members), devices)
     groups = _groups(members, devices, mode)
     threads = 1
     if mode == "threads":
-        threads = min(_most_at_once(members), _THREADS_PER_CORE * (os.cpu_count() or 1), len(groups))
+        threads = min(_most_at_once(members), _THREADS_PER_CORE * joblib.cpu_count(), len(groups))
     feed = Feed(devices)
     cancelled = threading.Event()
 
@@ -64,17 +64,18 @@ def train_members(
             else:
                 ended = (train(group) for group in groups)
             for outcomes in ended:
-                for index in list(outcomes):
+                failures_last = sorted(outcomes, key=lambda index: isinstance(outcomes[index], Exception))
+                for index in failures_last:
                     on_end(index, outcomes.pop(index))  # its memory is free before the next member trains
         finally:
             cancelled.set()
             pool.shutdown(cancel_futures=True)
 
 
-def compile_ahead(drafts: Iterator[Member], devices: Devices) -> None:
-    """Compile what a job will need first, from members whose features have only the right shapes."""
+def compile_ahead(drafts: Iterator[Member], count: int, devices: Devices) -> None:
+    """Compile what a job of `count` members needs first, from drafts with only the features' shapes."""
     members = [next(drafts)]
-    mode = _mode(members[0], devices)
+    mode = _mode(members[0], count, devices)
     if mode == "vmap":
         members += drafts
     first = [members[index] for index in _groups(members, devices, mode)[0]]
@@ -93,14 +94,14 @@ def _groups(members: Sequence[Member], devices: Devices, mode: str) -> list[list
     return [[index] for index in range(len(members))]
 
 
-def _mode(member: Member, devices: Devices) -> str:
+def _mode(member: Member, count: int, devices: Devices) -> str:
     wanted = member.settings.side_by_side
     # Collectives of several threads, or of several hosts, could meet in the wrong order.
     can_thread = devices.count == 1
     can_vmap = jax.process_count() == 1 and devices.parallel == "jit" and not member.pretrained
     if wanted == "auto":
         if on_accelerator():
-            return "vmap" if can_vmap and member.name else "off"
+            return "vmap" if can_vmap and count > 1 else "off"
         return "threads" if can_thread else "off"
     if wanted == "threads" and not can_thread:
         raise ConfigError(

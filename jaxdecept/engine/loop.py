@@ -8,6 +8,7 @@ import itertools
 import logging
 import math
 import operator
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 _WORK_PER_DISPATCH = {"cpu": 1.5e11, "accelerator": 3e13}
 _SMALL_MODEL = 1_000_000  # weights
 _QUIET_SECONDS = 2
+_LOOKING_UP_PROGRAMS = threading.Lock()  # or threads that miss the cache together each get their own
 
 Tree = TypeVar("Tree")
 
@@ -65,7 +67,8 @@ class Trainer:
         tunings: tuple[Tuning, ...] = ("unsplit", "quick") if is_small else ()
         kind = first.optimizer_kind()
         self._bundles = kind.bundles
-        self.programs = compile_programs(first.module, kind, devices, tunings, side_by_side=side_by_side)
+        with _LOOKING_UP_PROGRAMS:
+            self.programs = compile_programs(first.module, kind, devices, tunings, side_by_side=side_by_side)
         budget = _WORK_PER_DISPATCH["accelerator" if on_accelerator() else "cpu"]
         steps_per_epoch = round_up(math.ceil(len(first.job_rows) / first.batch_size), per_doubling=2)
         self._most_steps = int(np.clip(budget / first.work_per_step, 1, steps_per_epoch))
@@ -177,7 +180,7 @@ class Trainer:
                 continue
             states = states or self._on_host(self._saved())
             if course.check_finite("weights", states[number]):
-                checkpoints.save(states[number], course.progress)
+                course.save(checkpoints, states[number])
                 if stopping:
                     log.info("Saved step %d", course.progress.step)
         if stopping:

@@ -58,8 +58,13 @@ class Member:
 
     @property
     def batch_size(self) -> int:
-        largest = max(len(self.examples) // self.settings.least_batches, self.settings.accumulate)
-        return min(self.settings.batch_size, len(self.job_rows), largest)
+        settings = self.settings
+        size = min(settings.batch_size, len(self.job_rows))
+        if settings.least_batches == 1:
+            return size
+        filling = max(len(self.train_rows) // settings.least_batches, 1)
+        power_of_two = 1 << filling.bit_length() - 1  # so that folds share it
+        return min(size, max(power_of_two, settings.accumulate))
 
     @property
     def work_per_step(self) -> float:
@@ -120,6 +125,8 @@ class Course:
         self._epochs: dict[int, list[Arranged]] = {}
 
         examples, settings = member.examples, member.settings
+        if member.batch_size < min(settings.batch_size, len(member.job_rows)):
+            log.info("Batches have %d rows, to fill train.least_batches", member.batch_size)
         labels = np.asarray(examples.labels)[member.train_rows]
         self.class_weights = np.ones(2, np.float32)
         if settings.class_weights:
@@ -129,7 +136,9 @@ class Course:
         is_tight = any(layout.tight for layout in member.layouts.values())
         like = member.train_rows if is_tight else member.job_rows
         self.packer = Packer(examples, rows, like, member.layouts, spare=True)
-        self._whole_batches = Packer(examples, member.batch_size, like, member.layouts, spare=True)
+        self._whole_batches = Packer(
+            examples, member.batch_size, member.train_rows, member.layouts, spare=True
+        )
         usual = round_up(max(_HELD_OUT_SHARE * len(examples), 16) / devices, per_doubling=1)
         self._slots = min(usual, most_rows(examples, member.layouts, settings.predict_batch_size))
         self.held_out_packer = Packer(
@@ -167,7 +176,7 @@ class Course:
         return self.epoch_steps(epoch)[self.progress.step - epoch * self.steps_per_epoch :]
 
     def epoch_steps(self, epoch: int) -> list[Arranged]:
-        """Like steps follow each other, for one dispatch to take. The order is the same on any devices."""
+        """Like steps follow each other, for one dispatch to take. Neither devices nor members change that."""
         if epoch not in self._epochs:
             member, lengths = self.member, self.member.examples.lengths
             batches = plan.training_batches(member.train_rows, lengths, member.batch_size, member.seed, epoch)
@@ -227,8 +236,9 @@ class Course:
         checkpoints = self.member.checkpoints
         saved = checkpoints.step if checkpoints else None
         kept = "" if saved is None else f" The last good checkpoint, of step {saved}, is kept."
+        prefix = f"{self.member.name}: " if self.member.name else ""
         self.error = TrainingError(
-            f"The {what} turned non-finite by step {self.progress.step}.{kept} "
+            f"{prefix}The {what} turned non-finite by step {self.progress.step}.{kept} "
             "Lower train.learning_rate, or set train.clip_norm, and train again with --overwrite."
         )
         return False
@@ -238,8 +248,13 @@ class Course:
         checkpoints = self.member.checkpoints
         if checkpoints is None or checkpoints.step is None:
             return fresh
-        saved, self.progress = checkpoints.restore(fresh, lambda leaves: self._from_format_1(leaves, fresh))
-        return saved
+        like = _converted(self.member.to_stored, fresh, fresh.learnt.params)
+        saved, self.progress = checkpoints.restore(like, lambda leaves: _from_format_1(leaves, like))
+        return _converted(self.member.from_stored, saved, like.learnt.params)
+
+    def save(self, checkpoints: Checkpoints, state: Saved) -> None:
+        """In the form of a run, which does not depend on the job's other members."""
+        checkpoints.save(_converted(self.member.to_stored, state, state.learnt.params), self.progress)
 
     def _validation_scores(self, logits: np.ndarray) -> schedule.Epoch:
         labels = np.asarray(self.member.examples.labels)[self.member.validation_rows]
@@ -248,20 +263,25 @@ class Course:
         scores = metrics.score(labels, probabilities(logits))
         return {"validation_loss": loss} | {f"validation_{m}": scores[m] for m in ("accuracy", "uar", "f1")}
 
-    def _from_format_1(self, leaves: list[np.ndarray], fresh: Saved) -> Saved:
-        """It lists the params, the statistics, Adam's state and the best weights, in the form of a run."""
-        member = self.member
-        params, statistics = map(member.to_stored, fresh.learnt)
-        optimizer: Any = fresh.optimizer
-        adam = optax.ScaleByAdamState(np.zeros(()), params, params) if "adam" in optimizer else None  # type: ignore[arg-type]
-        structure = jax.tree.structure((params, statistics, adam, params | statistics))
-        params, statistics, adam, best = jax.tree.unflatten(structure, leaves)
-        if adam:
-            optimizer = optimizer | {
-                "adam": adam._replace(mu=member.from_stored(adam.mu), nu=member.from_stored(adam.nu))
-            }
-        best_params = member.from_stored({path: best[path] for path in params})
-        best_statistics = {path: best[path] for path in statistics}
-        return Saved(
-            Learnt(member.from_stored(params), statistics), optimizer, Learnt(best_params, best_statistics)
-        )
+
+def _converted(change: Conversion, state: Saved, params: Weights) -> Saved:
+    """The state with a change to its params, and to all that has their shapes, such as Adam's moments."""
+    shapes = jax.tree.map(np.shape, params)
+
+    def is_like_params(node: object) -> bool:
+        return isinstance(node, dict) and jax.tree.map(np.shape, node) == shapes
+
+    return jax.tree.map(lambda x: change(x) if is_like_params(x) else x, state, is_leaf=is_like_params)
+
+
+def _from_format_1(leaves: list[np.ndarray], like: Saved) -> Saved:
+    """It lists the params, the statistics, Adam's state and the best weights."""
+    params, statistics = like.learnt
+    optimizer: Any = like.optimizer
+    structure = jax.tree.structure((params, statistics, optimizer.get("adam"), params | statistics))
+    params, statistics, adam, best = jax.tree.unflatten(structure, leaves)
+    return Saved(
+        Learnt(params, statistics),
+        optimizer | {"adam": adam} if adam else optimizer,
+        Learnt({path: best[path] for path in params}, {path: best[path] for path in statistics}),
+    )

@@ -41,17 +41,11 @@ class Words(Input):
         self.vocabulary = self.vocabulary_of(train, shared)
 
     def vocabulary_of(self, corpus: Corpus, shared: Shared) -> Vocabulary:
-        def fitted() -> Vocabulary:
-            counts = Counter(itertools.chain.from_iterable(self._tokens(corpus, shared)))
-            return Vocabulary.from_counts(counts, min_count=self.settings.min_count, tokenizer=self.tokenizer)
-
-        return shared.once(("vocabulary", corpus, self.settings.min_count, self.tokenizer), fitted)
+        counts = Counter(itertools.chain.from_iterable(self._tokens(corpus, shared)))
+        return Vocabulary.from_counts(counts, min_count=self.settings.min_count, tokenizer=self.tokenizer)
 
     def encode(self, corpus: Corpus, shared: Shared) -> Sequences:
-        def ids() -> Sequences:
-            return Sequences.of(list(map(self.vocabulary.ids, self._tokens(corpus, shared))))
-
-        return shared.once(("word ids", corpus, self.vocabulary), ids)
+        return Sequences.of(list(map(self.vocabulary.ids, self._tokens(corpus, shared))))
 
     def encode_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> Sequences:
         return Sequences.of(self.vocabulary.encode_masked(corpus.texts or (), variants))

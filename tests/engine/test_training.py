@@ -1,3 +1,5 @@
+import dataclasses
+
 import flax.linen as nn
 import jax
 import numpy as np
@@ -9,9 +11,11 @@ from jaxdecept.batch import Examples, Logits
 from jaxdecept.devices import AXIS, Devices
 from jaxdecept.engine import loop
 from jaxdecept.engine.checkpoint import Checkpoints
+from jaxdecept.engine.job import train_members
 from jaxdecept.engine.keys import random_key
 from jaxdecept.engine.loop import Trainer
 from jaxdecept.engine.member import Member
+from jaxdecept.engine.schedule import Progress
 from jaxdecept.engine.settings import TrainSettings
 from jaxdecept.errors import RunError, TrainingError
 from jaxdecept.nn import Dropout
@@ -170,3 +174,24 @@ def test_no_two_devices_or_steps_share_a_dropout_mask(parallel):
     member = Member(Masks(), weights, EXAMPLES, TrainSettings(epochs=2), 0, ROWS, ROWS)
     (outcome,) = Trainer([member], Devices(parallel, 4)).run()
     assert len(np.unique(outcome.weights["batch_stats/masks"], axis=0)) == 8
+
+
+def test_a_member_that_has_ended_is_not_due_for_a_checkpoint_for_ever(tmp_path):
+    checkpoints = Checkpoints(tmp_path, seconds=1000)
+    for _ in range(2):
+        checkpoints._due_at = 0
+        checkpoints.save({"x": np.zeros(1)}, Progress(step=1))
+        assert not checkpoints.is_due()
+
+
+def test_under_vmap_a_member_that_diverges_costs_no_other_its_result():
+    steady = TrainSettings(epochs=9, optimizer="sgd", l2=100.0, side_by_side="vmap")
+    members = [
+        Member(TwoHeads(), WEIGHTS, EXAMPLES, settings, 0, ROWS, ROWS, name=name)
+        for name, settings in [("Wild", dataclasses.replace(steady, learning_rate=1e9)), ("Steady", steady)]
+    ]
+    ended = {}
+    train_members(members, Devices(count=1), ended.__setitem__)
+    assert list(ended) == [1, 0]
+    assert len(ended[1].history) == 9
+    assert str(ended[0]).startswith("Wild: The training loss turned non-finite")

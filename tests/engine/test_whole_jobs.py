@@ -1,19 +1,25 @@
 """What a whole job compiles, dispatches and moves."""
 
+import dataclasses
 import subprocess
 import sys
 from collections import Counter
 
 import jax
 import numpy as np
+import pytest
 
 import jaxdecept
+from jaxdecept.batch import Examples, Sequences
 from jaxdecept.classifiers import encoder_branch
 from jaxdecept.classifiers.protocol import Task
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.data import Split
 from jaxdecept.engine import job
 from jaxdecept.engine.loop import Trainer
+from jaxdecept.engine.member import Course, Member
+from jaxdecept.engine.packing import Layout
+from jaxdecept.engine.settings import TrainSettings
 from jaxdecept.engine.step import Programs
 
 COUNTING = """
@@ -115,3 +121,54 @@ def test_a_network_reads_two_sequences_at_once(small_corpus, tmp_path):
     )
     np.testing.assert_allclose(other_sounds["auxiliary"], heads["auxiliary"], atol=1e-5)
     assert np.abs(other_sounds["main"] - heads["main"]).max() > 1e-3
+
+
+def test_a_member_resumes_alone_though_its_job_gave_its_table_more_room(small_corpus, tmp_path):
+    overrides = {"train.epochs": 2, "train.checkpoint_seconds": 0, "features.min_count": 1}
+    config = jaxdecept.read_config("blstm-words", overrides | {"model.lstm.units": 4})
+    rows = np.arange(len(small_corpus))
+    alone = Task.alone(small_corpus, Split(rows[:16], rows[:0], rows[:0]))
+    in_a_job = dataclasses.replace(alone, job_rows=rows, scratch=tmp_path)
+    tables = [make_classifier(config).member(t).weights["params/branch/embedding"] for t in (alone, in_a_job)]
+    assert len(tables[0]) < len(tables[1])
+
+    def stop_in_the_second_epoch(record):
+        if record["epoch"] == 2:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        make_classifier(config).fit(dataclasses.replace(in_a_job, watch=stop_in_the_second_epoch))
+    seen = []
+    resumed, unbroken = make_classifier(config), make_classifier(config)
+    resumed.fit(dataclasses.replace(alone, scratch=tmp_path, watch=seen.append))
+    unbroken.fit(alone)
+    assert [record["epoch"] for record in seen] == [2]
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), resumed.variables, unbroken.variables
+    )
+
+
+def test_the_order_of_a_members_batches_does_not_depend_on_its_job():
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        lengths = random.lognormal(3, 1.2, 200).astype(int) + 1
+        examples = Examples({"x": Sequences.of([np.ones(n, int) for n in lengths])}, np.arange(200) % 2)
+        orders = []
+        for job_rows in np.arange(100), np.arange(200):
+            settings = TrainSettings(batch_size=8)
+            member = Member(
+                None, {}, examples, settings, 0, np.arange(100), job_rows, layouts={"x": Layout()}
+            )
+            orders.append([step.rows for step in Course(member, 1).epoch_steps(0)])
+        np.testing.assert_array_equal(*orders)
+
+
+def test_what_a_job_keeps_does_not_grow_with_its_folds(small_corpus):
+    rows = np.arange(len(small_corpus))
+    first = Task.alone(small_corpus, Split(rows, rows[:0], rows[:0]))
+    kept = []
+    for fold in range(3):
+        task = dataclasses.replace(first, split=Split(rows[10 * fold :], rows[:0], rows[:0]))
+        make_classifier(jaxdecept.read_config("hybrid")).member(task)
+        kept.append(len(first.shared._kept))
+    assert kept[0] == kept[2] > 0

@@ -12,7 +12,10 @@ from jaxdecept.config.search_space import NETWORK_SPACE, Range
 from jaxdecept.errors import ConfigError
 
 # The compiled programs take these as arguments.
-_RATES = "learning_rate", "weight_decay", ".l2", "clip_norm", "warmup", "auxiliary_weight", "dropout"
+_RATES = (
+    *("learning_rate", "weight_decay", ".l2", "clip_norm", "warmup", "auxiliary_weight"),
+    *("dense.dropout", "lstm.dropout", "lstm.input_dropout"),
+)
 
 
 class TrialConfigs:

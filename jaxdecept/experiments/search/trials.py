@@ -67,10 +67,12 @@ def _train(
         for trial, config in zip(trials, own_configs, strict=True)
     ]
 
+    labels = np.asarray(task.test.labels)
+
     def finish(index: int, outcome: Fitted | Exception) -> None:
         key = _key(trials[index].params)
         if not isinstance(outcome, Exception):
-            scores = metrics.score(np.asarray(task.test.labels), outcome.test["main"])
+            scores = metrics.score(labels, outcome.test["main"])
             known[key] = scores[configs.base.tune.metric] or 0.0
         elif _is_fault_of_settings(outcome):
             known[key] = outcome.with_traceback(None)  # its frames would hold the device's memory
@@ -85,7 +87,7 @@ def _pruning(trial: optuna.Trial, config: Config, earlier: optuna.Study) -> Watc
     scores: dict[int, float] = {}
 
     def watch(epoch: Epoch) -> None:
-        history.append(epoch)
+        history[int(epoch["epoch"] or 0) - 1 :] = [epoch]  # a group that did not fit the memory starts again
         kept = history[best_epoch(config.train, history) - 1]
         scores[len(history)] = kept[f"validation_{config.tune.metric}"] or 0.0
         trial.report(scores[len(history)], len(history))
