@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def write_features(
     path: Path, ids: Sequence[str], names: Sequence[str], values: np.ndarray | list[np.ndarray]
 ) -> None:
     """Write one line per clip from [N, F], or one per frame from a list of [T, F]."""
-    keys: dict[str, np.ndarray] = {"id": np.array(ids)}
+    keys: dict[str, Any] = {"id": np.array(ids)}
     if isinstance(values, list):
         counts = [len(frames) for frames in values]
         keys = {"id": np.repeat(keys["id"], counts), "frame": np.concatenate(list(map(np.arange, counts)))}
