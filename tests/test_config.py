@@ -8,6 +8,7 @@ from jaxdecept import Batch, read_config
 from jaxdecept.config.reading import preset_names
 from jaxdecept.errors import ConfigError
 from jaxdecept.models import AcousticDNN, FrameBLSTM, SingleBranch
+from jaxdecept.runs import identity
 
 
 @pytest.mark.parametrize("name", preset_names())
@@ -62,3 +63,10 @@ def test_paper_presets_have_the_papers_sizes():
     assert parameters(blstm, sequences=np.zeros((1, 2, 13)), lengths=[2]) == 553_473 + 513
     dnn = AcousticDNN(read_config("paper/dnn").model.dense)
     assert parameters(dnn, acoustic=np.zeros((1, 384))) == (384 + 5 * 1095 + 6 * 3 + 2) * 1095 + 2
+
+
+def test_a_stored_is13_run_keeps_its_back_end_though_its_preset_has_changed():
+    for preset, is_refused in ("paper/dnn-is13", False), ("paper/dnn", True):
+        stored = read_config(preset, {"features.backend": "reference"}).to_table()
+        assert bool(identity.config_changes(stored, read_config(preset))) == is_refused
+        assert identity.stored_config(stored, read_config(preset)).features.backend == "reference"
