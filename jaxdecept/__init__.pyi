@@ -1,6 +1,7 @@
 from . import data as data
 from . import errors as errors
 from . import features as features
+from . import inputs as inputs
 from . import metrics as metrics
 from . import models as models
 from . import nn as nn
@@ -8,14 +9,18 @@ from .analysis.ablation import ablate as ablate
 from .analysis.adversarial.study import gan as gan
 from .analysis.swing_sentences import swing as swing
 from .batch import Batch as Batch
+from .batch import Sequences as Sequences
 from .classifiers.branch import Branch as Branch
 from .classifiers.branch import register_branch as register_branch
+from .classifiers.protocol import Classifier as Classifier
 from .config.reading import Config as Config
 from .config.reading import read_config as read_config
 from .data import Clip as Clip
 from .data import Corpus as Corpus
 from .data import read_corpus as read_corpus
 from .data import segment as segment
+from .estimator import AcousticFeatures as AcousticFeatures
+from .estimator import Estimator as Estimator
 from .experiments.comparison import compare as compare
 from .experiments.cross_validation import crossval as crossval
 from .experiments.evaluation import evaluate as evaluate

@@ -12,6 +12,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jaxdecept.errors import DataError
 
+Array = jax.Array | np.ndarray
 Variables = dict[str, Any]  # nested by collection and module, as Flax has them
 Weights = dict[str, Any]  # host or device arrays by path, such as "params/head/kernel"
 
@@ -32,7 +33,11 @@ class Packed(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """B rows, some of which may be filler: rows that only top a batch up, and count for nothing."""
+    """B rows, some of which may be filler: rows that only top a batch up, and count for nothing.
+
+    `real` [B] is false for filler, `inputs` has each branch's vectors [B, F] or `Packed` sequences, and
+    `labels` [B] is 1 for deceptive. `from_padded` makes one from ordinary arrays.
+    """
 
     real: jax.Array  # [B] False for filler
     inputs: Mapping[str, jax.Array | Packed]  # vectors [B, F], not yet standardised, or sequences
@@ -59,29 +64,47 @@ class Batch(NamedTuple):
     @classmethod
     def from_padded(
         cls,
+        named: Mapping[str, Array | tuple[Array, Array]] | None = None,
         *,
-        acoustic: jax.Array | None = None,
-        sequences: jax.Array | None = None,
-        lengths: jax.Array | None = None,
+        acoustic: Array | None = None,
+        sequences: Array | None = None,
+        lengths: Array | None = None,
     ) -> Self:
-        """A batch of `acoustic` [B, F], right-padded `sequences` [B, T, ...] with `lengths` [B], or both.
+        """A batch of B real rows from ordinary arrays.
 
-        Raises `DataError` if there is no input, or if the sequences come without their lengths.
+        >>> batch = Batch.from_padded(sequences=np.array([[7, 8], [9, 0]]), lengths=np.array([2, 1]))
+        >>> batch.sequence.segments.tolist()
+        [[1, 1], [2, 0]]
+
+        Args:
+            named: For any branches, by name: vectors [B, F], or a pair of sequences and lengths.
+            acoustic: Vectors [B, F], for a model with one such input.
+            sequences: [B, T] ids or [B, T, D] frames, padded on the right, for a model with one such input.
+            lengths: [B] steps in each of the `sequences`.
+
+        Raises:
+            DataError: There is no input, sequences lack their lengths, or the rows differ in number.
         """
-        inputs: dict[str, jax.Array | Packed] = {}
+        given = dict(named or {})
         if acoustic is not None:
-            count = acoustic.shape[0]
-            inputs["acoustic"] = acoustic
+            given["acoustic"] = acoustic
         if sequences is not None:
             if lengths is None:
                 raise DataError("Padded sequences need their lengths.")
-            count, steps = sequences.shape[:2]
-            inside = jnp.arange(steps) < jnp.asarray(lengths)[:, None]
-            segments = jnp.where(inside, 1 + jnp.arange(count)[:, None], 0)
-            inputs["sequence"] = Packed(jnp.asarray(sequences), segments)
-        if not inputs:
+            given["sequence"] = sequences, jnp.asarray(lengths)
+        if not given:
             raise DataError("A batch needs acoustic features, sequences or both.")
-        return cls(jnp.ones(count, bool), inputs)
+        counts = [array.shape[0] for array in jax.tree.leaves(given)]
+        if any(count != counts[0] for count in counts):
+            raise DataError(f"A batch's arrays have {counts} rows. Give each one row for every example.")
+        inputs = {name: _packed(*x) if isinstance(x, tuple) else jnp.asarray(x) for name, x in given.items()}
+        return cls(jnp.ones(counts[0], bool), inputs)
+
+
+def _packed(sequences: Array, lengths: Array) -> Packed:
+    count, steps = sequences.shape[:2]
+    inside = jnp.arange(steps) < lengths[:, None]
+    return Packed(jnp.asarray(sequences), jnp.where(inside, 1 + jnp.arange(count)[:, None], 0))
 
 
 class Logits(NamedTuple):
@@ -93,7 +116,11 @@ class Logits(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
-    """A sequence for each of N rows, in one array. A row has one window, or several if its text is long."""
+    """A sequence for each of N rows, in one array. A row has one window, or several if its text is long.
+
+    `of` makes one. `values` holds all steps, cut by `window_edges` into windows and those by `row_edges` into
+    rows.
+    """
 
     values: np.ndarray  # [1 + steps] or [1 + steps, D]: a step of zeros for padding, and then each window
     window_edges: np.ndarray  # [windows + 1] into `values`
@@ -101,7 +128,11 @@ class Sequences:
 
     @classmethod
     def of(cls, rows: Sequence[np.ndarray] | Sequence[Sequence[np.ndarray]]) -> Self:
-        """From each row's array, [T] or [T, D], or from a list of such windows for each row."""
+        """From each row's array, [T] or [T, D], or from a list of such windows for each row.
+
+        >>> Sequences.of([np.array([4, 5, 6]), np.array([7])]).lengths.tolist()
+        [3, 1]
+        """
         by_row = [[row] if isinstance(row, np.ndarray) else row for row in rows]
         windows = [window for row in by_row for window in row]
         padding = np.zeros((1, *windows[0].shape[1:]), windows[0].dtype)

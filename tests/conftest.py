@@ -10,6 +10,7 @@ import pytest
 
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each core runs tests, so more threads would only spin
+pytest.register_assert_rewrite("jaxdecept.testing")
 
 
 def absent(reason):
@@ -34,17 +35,10 @@ def private_cache(tmp_path_factory):
 @pytest.fixture
 def compilations():
     """The names of the programs that are compiled, or fetched from the compile cache, during a test."""
-    import jax.monitoring
+    from jaxdecept.testing import compiled_programs
 
-    names = []
-
-    def record(event, seconds, **facts):
-        if event.endswith("backend_compile_duration"):
-            names.append(facts["fun_name"])
-
-    jax.monitoring.register_event_duration_secs_listener(record)
-    yield names
-    jax.monitoring.unregister_event_duration_listener(record)
+    with compiled_programs() as names:
+        yield names
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -44,7 +44,7 @@ def test_both_classes_are_recalled_alike_at_ten_to_one(tmp_path, preset, overrid
     config = jaxdecept.read_config(preset, overrides)
     model, restored = make_classifier(config), make_classifier(config)
     fit(model, train)
-    model.save(tmp_path)
+    model.store(tmp_path)
     restored.restore(tmp_path)
     recalls = recall_score(test.labels, restored.predict_proba(test) > 0.5, average=None)
     assert recalls.min() > 0.65

@@ -40,7 +40,7 @@ def saved_and_restored(preset, overrides, train, folder):
     config = jaxdecept.read_config(preset, overrides)
     model, restored = make_classifier(config), make_classifier(config)
     record = fit(model, train)
-    model.save(folder)
+    model.store(folder)
     assert {path.suffix for path in folder.iterdir()} <= {".json", ".safetensors"}
     restored.restore(folder)
     return restored, record

@@ -1,9 +1,11 @@
 import dataclasses
+import importlib
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
@@ -22,11 +24,34 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
+def can_import(module):
+    """Some versions of Flax cannot import NNX under the newest JAX."""
+    try:
+        return bool(importlib.import_module(module))
+    except (ImportError, AttributeError):
+        return False
+
+
 def test_the_library_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}
+    Path("network.toml").write_text(*examples(DOCS / "library.md", "toml"))
     for example in examples(DOCS / "library.md", "python"):
-        exec(example, names)
+        if "nnx" not in example or can_import("flax.nnx"):
+            exec(example, names)
+    assert len(names["tuned"].metrics["training"]["history"]) == 2
+    assert sorted(names["three"].variables["params"]) == [
+        "auxiliary_head",
+        "frames",
+        "head",
+        "person",
+        "words",
+    ]
+    assert min(names["accuracy"], names["folds"].mean()) > 0.6
+    assert names["loss"] < 0.1
+    inputs = [np.repeat(array, 3, axis=0) for array in names["inputs"]]
+    exported = jax.jit(names["exported"].call)(names["model"].variables, *inputs)
+    np.testing.assert_allclose(exported, np.repeat(names["p"], 3), atol=1e-4)
     assert names["scores"]["accuracy"] > 0.82  # beyond what either modality allows alone
     assert 0 < names["p"][0] < 1
     grads = names["grads"]

@@ -222,7 +222,7 @@ def test_mistakes_are_refused_before_any_training(corpus, tmp_path):
         jaxdecept.curve(
             ["ngram", "blstm-words"], corpus, tmp_path, overrides={"features.glove": "absent.txt"}
         )
-    with pytest.raises(DataError, match="read_corpus"):
+    with pytest.raises(DataError, match=r"Cannot read corpus\.csv"):
         jaxdecept.train("ngram", "corpus.csv", tmp_path)
     with pytest.raises(ConfigError, match="Choose from: auto, official, leave-one-speaker-out"):
         jaxdecept.crossval("ngram", corpus, tmp_path, overrides={"crossval.folds": "x"})

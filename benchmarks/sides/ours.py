@@ -54,7 +54,7 @@ def _export(case: Case, job: Job, config: jaxdecept.Config | None) -> None:
     if job.corpus:
         facts |= {"texts": job.corpus.texts, "paths": [str(clip.path) for clip in job.corpus.clips or ()]}
     if config:
-        job.model.save(case.folder / "model")
+        job.model.store(case.folder / "model")
         facts["config"] = dataclasses.asdict(config)
     if job.model and (examples := job.examples):
         arrays |= {"labels": examples.labels, "lengths": examples.lengths}

@@ -12,12 +12,13 @@ from jaxdecept import metrics
 from jaxdecept.analysis import tagging
 from jaxdecept.analysis.analysed_runs import AnalysedRun, analysed_run, runs_within
 from jaxdecept.analysis.folder import Findings, cached_analysis
-from jaxdecept.data import Corpus
+from jaxdecept.data import CorpusSource, read_corpus
 from jaxdecept.data.tables.writing import as_columns
 from jaxdecept.errors import ConfigError
 from jaxdecept.experiments.evaluation import NOT_HELD_OUT
 from jaxdecept.features.masking import Variant
 from jaxdecept.reports import analysis_figures, analysis_wording
+from jaxdecept.runs.run_folder import RunFolder
 from jaxdecept.settings import suggest
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ NOTHING = "none"
 
 def ablate(
     runs: Sequence[str | Path] | str | Path,
-    corpus: Corpus,
+    corpus: CorpusSource,
     out: str | Path,
     *,
     tags: Sequence[str] = tagging.TAGS,
@@ -36,13 +37,20 @@ def ablate(
     overwrite: bool = False,
     skip_bad_audio: bool = False,
 ) -> dict[str, Any]:
-    """Mask each tag in each run's held-out rows, write tables and a report, and give the results."""
+    """Mask each tag in each run's held-out rows, write tables and a report, and give the results.
+
+    `runs` are folders of models that read text, and `tags` are Penn Treebank's. `corpus`, `overrides`,
+    `include_seen`, `skip_bad_audio` and the errors are as in `evaluate`. The results go into the folder
+    `out`, and `overwrite` lets them replace others.
+    """
     tags = list(dict.fromkeys(tag.upper() for tag in ([tags] if isinstance(tags, str) else tags)))
     for tag in tags:
         if tag not in tagging.TAGS:
             raise ConfigError(f"'{tag}' is no Penn Treebank tag of words. {suggest(tag, tagging.TAGS)}")
     flags = {"include_seen": include_seen, "skip_bad_audio": skip_bad_audio}
-    studied = [analysed_run(run, corpus, overrides, **flags) for run in runs_within(runs)]
+    folders = runs_within(runs)
+    corpus = read_corpus(corpus, like=RunFolder(folders[0]).read_reading())
+    studied = [analysed_run(run, corpus, overrides, **flags) for run in folders]
 
     def find(_: Path) -> Findings:
         words = functools.cache(tagging.words)

@@ -13,20 +13,21 @@ from jaxdecept.analysis import tag_counts, tagging
 from jaxdecept.analysis.analysed_runs import analysed_run
 from jaxdecept.analysis.folder import Findings, cached_analysis
 from jaxdecept.classifiers.protocol import Classifier
-from jaxdecept.data import Corpus
+from jaxdecept.data import Corpus, CorpusSource, read_corpus
 from jaxdecept.data.splitting.splits import CLASSES
 from jaxdecept.data.tables.writing import as_columns
 from jaxdecept.errors import DataError
 from jaxdecept.experiments.evaluation import NOT_HELD_OUT
 from jaxdecept.features.masking import Span, Variant
 from jaxdecept.reports import analysis_figures, analysis_wording
+from jaxdecept.runs.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 
 def swing(
     run: str | Path,
-    corpus: Corpus,
+    corpus: CorpusSource,
     out: str | Path,
     *,
     overrides: Mapping[str, Any] | None = None,
@@ -34,7 +35,13 @@ def swing(
     overwrite: bool = False,
     skip_bad_audio: bool = False,
 ) -> dict[str, Any]:
-    """Mask each sentence of the run's held-out rows, write tables and a report, and give the results."""
+    """Mask each sentence of the run's held-out rows, write tables and a report, and give the results.
+
+    `run` is the folder of a model that reads text. `corpus`, `overrides`, `include_seen`, `skip_bad_audio`
+    and the errors are as in `evaluate`. The results go into the folder `out`, and `overwrite` lets them
+    replace others.
+    """
+    corpus = read_corpus(corpus, like=RunFolder(run).read_reading())
     studied = analysed_run(run, corpus, overrides, include_seen=include_seen, skip_bad_audio=skip_bad_audio)
 
     def find(_: Path) -> Findings:

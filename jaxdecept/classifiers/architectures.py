@@ -23,11 +23,14 @@ from jaxdecept.classifiers.branch import (
     register_branch,
 )
 from jaxdecept.classifiers.encoder_branch import EncoderBranch
+from jaxdecept.data.columns import COLUMNS
+from jaxdecept.data.tables.reading import name_key
 from jaxdecept.devices import in_full_precision
 from jaxdecept.engine.packing import Layout, round_up
 from jaxdecept.errors import ConfigError
 from jaxdecept.features.text.glove import read_glove
 from jaxdecept.inputs.base import FeatureSettings
+from jaxdecept.inputs.columns import Columns
 from jaxdecept.inputs.frames import Frames
 from jaxdecept.inputs.statistics import AcousticVectors
 from jaxdecept.inputs.text import Words
@@ -77,6 +80,30 @@ class DenseBranch(Branch[AcousticVectors]):
         return AcousticDNN(self.dense, compute.dtype)
 
     def start(self, input: AcousticVectors, training: Training) -> Start:
+        return start_dense(self.dense, training)
+
+
+@register_branch
+@dataclass(frozen=True)
+class ColumnsBranch(Branch[Columns]):
+    kind: Literal["columns"] = "columns"
+    names: tuple[str, ...] = ()
+    dense: MLPSettings = MLPSettings(layers=1, width=16, batch_norm=False, dropout=0.0)
+
+    def __post_init__(self) -> None:
+        if not self.names or not set(COLUMNS).isdisjoint(map(name_key, self.names)):
+            raise ConfigError(
+                'A branch of columns needs their names, as in names = ["openness", "age"]. '
+                f"It cannot read these: {', '.join(COLUMNS)}."
+            )
+
+    def input(self, features: FeatureSettings) -> Columns:
+        return Columns(self.names)
+
+    def module(self, input: Columns, compute: Compute) -> nn.Module:
+        return AcousticDNN(self.dense, compute.dtype)
+
+    def start(self, input: Columns, training: Training) -> Start:
         return start_dense(self.dense, training)
 
 

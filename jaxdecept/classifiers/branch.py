@@ -16,8 +16,8 @@ from jaxdecept.engine.member import Conversion
 from jaxdecept.engine.packing import Layout
 from jaxdecept.errors import ConfigError
 from jaxdecept.inputs.base import FeatureSettings, Input, Shared
+from jaxdecept.nn.normalization import ROUNDING
 
-_ROUNDING = 1e-6  # a feature that varies less than this share of its size is a constant
 _VALUES_AT_ONCE = 1 << 20
 
 OwnInput = TypeVar("OwnInput", bound=Input)
@@ -41,6 +41,7 @@ class Training:
     job: Corpus  # the rows that any fold or seed of the job trains on, for choosing sizes alone
     shared: Shared
     compute: Compute
+    earlier: Weights = field(default_factory=dict)  # its weights in the run that this one starts from
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ def fitted_scaler(values: Values, rows: np.ndarray, name: str = "standardize") -
 
     mean = np.sum([block.sum(0, np.float64) for block in blocks()], axis=0) / len(rows)
     deviation = np.sqrt(np.sum([np.square(block - mean).sum(0) for block in blocks()], axis=0) / len(rows))
-    deviation[deviation <= _ROUNDING * np.maximum(np.abs(mean), _ROUNDING)] = 1
+    deviation[deviation <= ROUNDING * np.maximum(np.abs(mean), ROUNDING)] = 1
     return {
         f"scaler/{name}/mean": mean.astype(np.float32),
         f"scaler/{name}/deviation": deviation.astype(np.float32),

@@ -48,7 +48,7 @@ class EncoderBranch(Branch[Pieces]):
         layers = input.config.layers
         frozen = self.bert.frozen_layers(layers)
         below, trained = training.shared.once(
-            ("encoder", self.encoder, frozen), lambda: self._load(frozen, layers)
+            ("encoder", self.encoder, frozen), lambda: self._load(frozen, layers, training.earlier)
         )
         ids = training.values
         assert isinstance(ids, Sequences)
@@ -87,9 +87,12 @@ class EncoderBranch(Branch[Pieces]):
         others = {path: x for path, x in weights.items() if path not in layers}
         return others | _stacked(layers, module.encoder.config.layers)
 
-    def _load(self, frozen: int, layers: int) -> tuple[Weights, Weights]:
+    def _load(self, frozen: int, layers: int, earlier: Weights) -> tuple[Weights, Weights]:
         """The host arrays of the parts that are frozen, and of those that train."""
-        params = jax.device_get(load_bert(self.encoder)[1]["params"])
+        if earlier:
+            params = nested(earlier)["params"]["encoder"]
+        else:
+            params = jax.device_get(load_bert(self.encoder)[1]["params"])
         params.pop("mlm_head", None)
         names = ["embedder", *(f"layer_{index}" for index in range(frozen))] if frozen else []
         below = stack_layers({name: params.pop(name) for name in names}, 0, frozen)

@@ -72,7 +72,7 @@ class ForestClassifier(Classifier):
         record = {"top_feature_groups": self._top_groups(kept, forest.feature_importances_)}
         return tested(record, lambda: self._predict_with(acoustic[task.split.test], task.test))
 
-    def save(self, folder: Path) -> None:
+    def store(self, folder: Path) -> None:
         if self.ngrams:
             self.ngrams.save(folder)
         self.vectors.save(folder)
@@ -95,7 +95,7 @@ class ForestClassifier(Classifier):
 
     def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
         assert self.ngrams is not None
-        acoustic = self.vectors.encode_masked(corpus, variants)
+        acoustic = np.asarray(self.vectors.encode_masked(corpus, variants))
         return trees.predict(self.weights, _joined(acoustic, self.ngrams.encode_masked(corpus, variants)))
 
     def _grow(

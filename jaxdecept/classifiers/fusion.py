@@ -68,9 +68,9 @@ class Fusion(Classifier):
         share_tested = len(task.split.test) / max(len(split.test), 1)
         return Fitted(record, self._heads(members_on(task.split.test)), share_tested * seconds)
 
-    def save(self, folder: Path) -> None:
+    def store(self, folder: Path) -> None:
         for name, member in self.members.items():
-            member.save(folder / name)
+            member.store(folder / name)
         write_arrays(folder, {"weights": self.weights})
 
     def restore(self, folder: Path) -> None:

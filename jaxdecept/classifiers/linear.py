@@ -48,7 +48,7 @@ class LinearClassifier(Classifier):
         self.weights = {"kernel": slope * learner.coef_[0], "bias": slope * (learner.intercept_ - middle)}
         return tested({"top_ngrams": self._top_ngrams()}, lambda: self.predict_heads(task.test))
 
-    def save(self, folder: Path) -> None:
+    def store(self, folder: Path) -> None:
         self.ngrams.save(folder)
         write_arrays(folder, self.weights)
 

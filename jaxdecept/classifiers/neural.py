@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdecept.batch import Batch, Examples, Packed, Values, Variables, Weights, flat, nested
+from jaxdecept.batch import Batch, Examples, Packed, Sequences, Values, Variables, Weights, flat, nested
 from jaxdecept.classifiers.branch import Architecture, Compute, Start, Training
 from jaxdecept.classifiers.protocol import Classifier, Fitted, Task
 from jaxdecept.data import Corpus
@@ -25,6 +25,7 @@ from jaxdecept.engine.member import Conversion, Member, Trained
 from jaxdecept.engine.predict import predict_logits, probabilities
 from jaxdecept.engine.schedule import best_epoch
 from jaxdecept.engine.settings import TrainSettings
+from jaxdecept.errors import ConfigError
 from jaxdecept.features.masking import Variant
 from jaxdecept.features.text.words import OLD
 from jaxdecept.files import read_arrays, write_arrays
@@ -37,6 +38,8 @@ log = logging.getLogger(__name__)
 
 _HEADS = "main", "auxiliary"
 _MOST_TOGETHER = 25  # for each device
+_SAMPLED_ROWS = 2048
+_SAMPLED_STEPS = 16
 
 
 class NeuralClassifier(Classifier):
@@ -72,7 +75,7 @@ class NeuralClassifier(Classifier):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(stream.column for stream in self.streams.values()))
+        return tuple(dict.fromkeys(column for stream in self.streams.values() for column in stream.columns))
 
     @property
     def most_together(self) -> int:
@@ -122,13 +125,12 @@ class NeuralClassifier(Classifier):
         self, inputs: Mapping[str, Values], task: Task, checkpoints: Checkpoints | None = None
     ) -> Member:
         """As `member`, from the fitted inputs' encodings of the task's corpus."""
-        starts = {
-            name: branch.start(
-                self.streams[name],
-                Training(inputs[name], task.split.train, task.job, task.shared, self.compute),
-            )
-            for name, branch in self.branches.items()
-        }
+        earlier = read_arrays(task.start) if task.start else {}
+        starts = {}
+        for name, branch in self.branches.items():
+            own = _of_branch(name, earlier)
+            training = Training(inputs[name], task.split.train, task.job, task.shared, self.compute, own)
+            starts[name] = branch.start(self.streams[name], training)
         module = Network(
             {name: start.module for name, start in starts.items()}, self.architecture.auxiliary_branch()
         )
@@ -146,10 +148,20 @@ class NeuralClassifier(Classifier):
             )
 
         given = arrays_of(lambda start: start.given)
-        weights = in_each_branch(lambda start: start.adjust)(
-            _random_weights(module, given, examples, self.seed) | given
-        )
+        random = _random_weights(module, given, examples, self.seed)
+        weights = random | given
+        if unfitted := [path for path in random if path.startswith("scaler/")]:
+            others = {path: x for path, x in weights.items() if path not in unfitted}
+            sample = _sample(examples, task.split.train, self.seed)
+            weights |= jax.device_get(_measured_scalers(module, others, sample))
+        to_stored = in_each_branch(lambda start: start.to_stored)
+        from_stored = in_each_branch(lambda start: start.from_stored)
         self._set_aside = arrays_of(lambda start: start.set_aside)
+        if earlier:
+            _require_same_shapes(earlier, to_stored(weights) | self._set_aside)
+            weights |= {path: x for path, x in from_stored(earlier).items() if path in weights}
+        else:
+            weights = in_each_branch(lambda start: start.adjust)(weights)
         return Member(
             module,
             weights,
@@ -164,8 +176,8 @@ class NeuralClassifier(Classifier):
             frozen=paths_of(lambda start: start.frozen),
             pretrained=paths_of(lambda start: start.pretrained),
             stacked=paths_of(lambda start: start.stacked),
-            to_stored=in_each_branch(lambda start: start.to_stored),
-            from_stored=in_each_branch(lambda start: start.from_stored),
+            to_stored=to_stored,
+            from_stored=from_stored,
             optimizer=task.optimizer,
             checkpoints=checkpoints,
             watch=task.watch,
@@ -202,7 +214,7 @@ class NeuralClassifier(Classifier):
         )
         return probabilities(logits)
 
-    def save(self, folder: Path) -> None:
+    def store(self, folder: Path) -> None:
         for name, stream in self.streams.items():
             stream.save(self._folder_of(name, folder))
         write_arrays(folder, flat(self.variables))
@@ -217,7 +229,10 @@ class NeuralClassifier(Classifier):
 
     def _fit_inputs(self, task: Task) -> None:
         checkpoints = self._checkpoints(task)
-        for stream in self.streams.values():
+        for name, stream in self.streams.items():
+            if task.start:
+                stream.restore(self._folder_of(name, task.start))
+                continue
             if isinstance(stream, Words) and checkpoints and checkpoints.first_format == 1:
                 stream.tokenizer = OLD  # the checkpoint's embeddings are those of its words
             stream.fit(task.train, task.shared)
@@ -296,11 +311,48 @@ def _changing_branches(changes: Mapping[str, Conversion], weights: Weights) -> W
     """The network's weights, with each change made to those of its own branch."""
     changed = {path: x for path, x in weights.items() if path.split("/")[1] not in changes}
     for name, change in changes.items():
-        own = {
-            path.replace(f"/{name}/", "/", 1): x for path, x in weights.items() if path.split("/")[1] == name
-        }
-        changed |= {_in_branch(name, path): x for path, x in change(own).items()}
+        changed |= {_in_branch(name, path): x for path, x in change(_of_branch(name, weights)).items()}
     return changed
+
+
+def _of_branch(name: str, weights: Weights) -> Weights:
+    """One branch's part of the network's weights, by paths within it."""
+    return {path.replace(f"/{name}/", "/", 1): x for path, x in weights.items() if path.split("/")[1] == name}
+
+
+def _require_same_shapes(earlier: Weights, weights: Weights) -> None:
+    for path in sorted({*earlier, *weights}):
+        before, now = (
+            list(np.shape(side[path])) if path in side else "absent" for side in (earlier, weights)
+        )
+        if before != now and not path.startswith(RATES):
+            raise ConfigError(
+                f"{path} is {before} in the run to start from, and {now} in this config. "
+                "Keep that run's [model] sizes and [features], which are in its config.toml."
+            )
+
+
+def _sample(examples: Examples, rows: np.ndarray, seed: int) -> Batch:
+    """A batch of one shape whatever the `rows`, without padding. Each sequence is a stretch of a row's."""
+    rng = np.random.default_rng(seed)
+    rows = np.resize(rng.permutation(rows), _SAMPLED_ROWS)
+    inputs: dict[str, np.ndarray | tuple[np.ndarray, np.ndarray]] = {}
+    for name, values in examples.inputs.items():
+        if isinstance(values, Sequences):
+            firsts = values.window_edges[values.row_edges[rows]]
+            lengths = values.lengths[rows].clip(1)
+            steps = (rng.integers(lengths)[:, None] + np.arange(_SAMPLED_STEPS)) % lengths[:, None]
+            stretches = values.values.take(firsts[:, None] + steps, axis=0, mode="clip")
+            inputs[name] = stretches, np.full(len(rows), _SAMPLED_STEPS)
+        else:
+            inputs[name] = values[rows]
+    return Batch.from_padded(inputs)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _measured_scalers(module: Network, weights: Weights, batch: Batch) -> Weights:
+    """For each `Standardize` that its branch left without weights, those of what reaches it."""
+    return flat(module.apply(nested(weights), batch, mutable=["scaler"])[1])
 
 
 def _random_weights(module: Network, given: Weights, examples: Examples, seed: int) -> Weights:

@@ -7,15 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import optax
 
-from jaxdecept.data import Split
-from jaxdecept.data.corpus import Corpus, require_corpus
+from jaxdecept.data import Corpus, CorpusSource, Reading, Split
+from jaxdecept.data.reading import read_rows
 from jaxdecept.engine.member import Watcher
-from jaxdecept.errors import ConfigError, DataError
+from jaxdecept.errors import ConfigError, DataError, RunError
 from jaxdecept.features.masking import Variant
 from jaxdecept.inputs.base import Shared
 
@@ -35,6 +35,7 @@ class Task:
     watch: Watcher | None = None  # a network shows it each epoch's record
     optimizer: optax.GradientTransformation | None = None
     name: str = ""  # which task of its job it is; a run that stands alone has none
+    start: Path | None = None  # a network starts from the weights and inputs that `store` left here
 
     @classmethod
     def alone(cls, corpus: Corpus, split: Split, **options: Any) -> Self:
@@ -69,11 +70,25 @@ def tested(record: Mapping[str, Any], predict: Callable[[], dict[str, np.ndarray
     return Fitted(record, test, time.perf_counter() - started)
 
 
+class Run(Protocol):
+    """The training that a classifier came from."""
+
+    @property
+    def metrics(self) -> dict[str, Any]: ...
+
+    def save(self, model: "Classifier", out: str | Path, *, overwrite: bool) -> None: ...
+
+
 class Classifier(ABC):
+    """What `train` and `load` give."""
+
+    reading: Reading | None = None  # of the table that it was trained on; other tables are read alike
+    run: Run | None = None
+
     @property
     @abstractmethod
     def columns(self) -> tuple[str, ...]:
-        """What it reads: "audio", "text" or both."""
+        """What it reads: "audio", "text", and the names of any other columns."""
 
     @property
     def most_together(self) -> int:
@@ -101,7 +116,8 @@ class Classifier(ABC):
             on_end(index, outcome)
 
     @abstractmethod
-    def save(self, folder: Path) -> None: ...
+    def store(self, folder: Path) -> None:
+        """Write the model's own files, which `restore` reads."""
 
     @abstractmethod
     def restore(self, folder: Path) -> None: ...
@@ -114,20 +130,48 @@ class Classifier(ABC):
     def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
         """As `predict_masked`, for some distinct variants that use every row."""
 
-    def predict_proba(self, corpus: Corpus) -> np.ndarray:
-        """[N] the probability that each row is deceptive."""
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """What metrics.json holds: the scores on the test part under "test", and the training's record."""
+        return self._run().metrics
+
+    def save(self, out: str | Path, *, overwrite: bool = False) -> None:
+        """Write the model's run into the folder `out`, as `train` would have, for `load` and every command.
+
+        Raises:
+            RunError: The folder holds other files, or a run and `overwrite` is false.
+        """
+        self._run().save(self, out, overwrite=overwrite)
+
+    def _run(self) -> Run:
+        if self.run is None:
+            raise RunError(
+                "This model has no test part, and so no run. Use jaxdecept.train, or pickle the Estimator."
+            )
+        return self.run
+
+    def predict_proba(self, corpus: CorpusSource) -> np.ndarray:
+        """[N] the probability that each row is deceptive.
+
+        Args:
+            corpus: A `Corpus` or a table in memory. For a model that reads only text or only audio, also
+                a list of texts, or of paths or `{"array": samples, "sampling_rate": rate}`.
+
+        Raises:
+            DataError: A column that the model reads is missing, or a row cannot be used.
+        """
         return self.predict_heads(corpus)["main"]
 
-    def predict_heads(self, corpus: Corpus) -> dict[str, np.ndarray]:
+    def predict_heads(self, corpus: CorpusSource) -> dict[str, np.ndarray]:
         """The probabilities of "main", and of any part that also gives its own."""
-        self._require_columns(corpus)
+        corpus = self._read(corpus)
         if not len(corpus):
             return {"main": np.zeros(0)}
         chunks = np.array_split(np.arange(len(corpus)), math.ceil(len(corpus) / _ROWS_AT_ONCE))
         parts = [self._predict(corpus.take(rows)) for rows in chunks]
         return {head: np.concatenate([part[head] for part in parts]) for head in parts[0]}
 
-    def predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
+    def predict_masked(self, corpus: CorpusSource, variants: Sequence[Variant]) -> np.ndarray:
         """The probability that each variant is deceptive. Equal variants are scored once.
 
         An encoder reads its mask token for each piece that a span touches, and a BLSTM the unknown word.
@@ -137,7 +181,7 @@ class Classifier(ABC):
             raise ConfigError(
                 "This model reads no text, so there is nothing to mask. Give a model that does."
             )
-        self._require_columns(corpus)
+        corpus = self._read(corpus)
         texts = corpus.texts or ()
         wanted = [Variant(row, tuple((a, b) for a, b in spans)) for row, spans in variants]
         distinct = sorted(set(wanted))
@@ -153,6 +197,7 @@ class Classifier(ABC):
             p.update(zip(chunk, self._predict_masked(corpus.take(rows), local), strict=True))
         return np.array([p[variant] for variant in wanted])
 
-    def _require_columns(self, corpus: Corpus) -> None:
-        require_corpus(corpus)
+    def _read(self, rows: CorpusSource) -> Corpus:
+        corpus = read_rows(rows, self.columns, self.reading)
         corpus.require(*self.columns, purpose="this model")
+        return corpus

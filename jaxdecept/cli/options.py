@@ -134,7 +134,8 @@ def read_data(args: argparse.Namespace) -> "jaxdecept.Corpus":
 
 
 def _reading_of_run(args: argparse.Namespace) -> "Reading | None":
-    runs = [args.run] if getattr(args, "run", None) else getattr(args, "runs", [])
+    run = getattr(args, "run", None) or getattr(args, "start_from", None)
+    runs = [run] if run else getattr(args, "runs", [])
     if not runs or getattr(args, "table_4", False):  # That trains runs of its own.
         return None
     from jaxdecept.runs.run_folder import RunFolder

@@ -60,6 +60,10 @@ def _check_arguments(args: argparse.Namespace) -> None:
 
 
 def _example(args: argparse.Namespace, columns: Collection[str]) -> "jaxdecept.Corpus":
+    if others := [column for column in columns if column not in ("text", "audio")]:
+        raise DataError(
+            f"This model reads the column '{others[0]}'. Give it a table in place of one example."
+        )
     if missing := [f"--{column}" for column in columns if getattr(args, column) is None]:
         raise DataError(f"This model reads {' and '.join(columns)}. Add {' and '.join(missing)}.")
     texts = None if args.text is None else (args.text,)

@@ -11,6 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help=options.CONFIG_HELP)
     options.add_training_options(parser, demo=True)
     parser.add_argument("--seeds", type=int, help="train this many runs, into --out/seed-0 and so on")
+    parser.add_argument(
+        "--from", dest="start_from", metavar="RUN", help="start from this run's weights and vocabulary"
+    )
     hosts.add_arguments(parser)
 
 
@@ -29,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
     if not devices.is_first_host():
         logging.getLogger("jaxdecept").setLevel(logging.ERROR)
     runs = [args.out]
-    flags = options.training_flags(args)
+    flags = options.training_flags(args) | {"start_from": args.start_from}
     if args.seeds is None:
         train(config, corpus, args.out, **flags)
     else:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
+import numpy as np
 import tomli_w
 from flax.traverse_util import flatten_dict
 
@@ -47,6 +48,11 @@ _MODELS: dict[str, type] = {
 
 @dataclass(frozen=True)
 class Config:
+    """All settings of a job, as `read_config` gives them.
+
+    Beside the `seed`, it has the TOML tables `model`, `features`, `split`, `crossval`, `train` and `tune`.
+    """
+
     model: Architecture | NgramModel | ForestModel | FusionModel
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
     features: FeatureSettings = FeatureSettings()
@@ -80,9 +86,22 @@ def preset_names() -> list[str]:
 
 
 def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
-    """A config from a preset's name, a TOML file or a table. `overrides` has dotted keys."""
+    """A config from a preset's name, a TOML file or a table. `overrides` has dotted keys.
+
+    >>> read_config("hybrid", {"train.epochs": 3}).train.epochs
+    3
+
+    Raises `ConfigError` if the `source` does not exist, a key is unknown or a value is out of range.
+    """
+    if not isinstance(source, Config | Mapping | str | Path):
+        raise ConfigError(
+            f"A {type(source).__name__} is no config. Give a preset's name, a TOML file or a dict."
+        )
+    if not isinstance(overrides, Mapping | None):
+        raise ConfigError('`overrides` must be a dict with dotted keys, such as {"train.epochs": 3}.')
     table = _as_table(source)
     for key, value in (overrides or {}).items():
+        value = value.item() if isinstance(value, np.generic) else value  # as a search draws them
         _assign(table, key, str(value) if isinstance(value, Path) else value)
     kind = _kind_of(table.get("model"), "model", BRANCHES | _MODELS)
     if kind is FusionModel:

@@ -8,6 +8,7 @@ from .corpus import Corpus as Corpus
 from .corpus import Features as Features
 from .corpus import speaker_key as speaker_key
 from .demo import synthetic_corpus as synthetic_corpus
+from .reading import CorpusSource as CorpusSource
 from .reading import read_corpus as read_corpus
 from .segmenting.segmentation import segment as segment
 from .splitting.folds import CrossvalSettings as CrossvalSettings

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from jaxdecept.data import decoding
 from jaxdecept.data.decoding import SAMPLE_RATE as SAMPLE_RATE
 from jaxdecept.data.decoding import to_samples as to_samples
 from jaxdecept.data.scanning import Scan, decoding_threads, file_digest, scan_files
+from jaxdecept.data.waveform import Waveform
 from jaxdecept.errors import DataError
 
 AUDIO_SUFFIXES = (
@@ -34,16 +35,26 @@ Problems = dict[int, str]  # by index into the clips
 
 @dataclass(frozen=True)
 class Clip:
-    """An audio file, or the part of it between two times in seconds."""
+    """An audio file, or the part of it between two times in seconds.
+
+    `start` and `end` are those times, `channel` counts from 1, and None means all. With a `waveform`, the
+    samples are in memory and `path` only names them. Nothing is checked until the clip is read.
+    """
 
     path: Path
     start: float | None = None
     end: float | None = None
     channel: int | None = None  # from 1; None mixes all
+    waveform: Waveform | None = field(default=None, repr=False, compare=False)  # `path` then only names it
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, Path):
             object.__setattr__(self, "path", Path(self.path))
+
+    @property
+    def source(self) -> Path | Waveform:
+        """What holds its samples."""
+        return self.waveform or self.path
 
     def span(self) -> tuple[int, int]:
         """Its first sample at 16 kHz, and the one after its last, which may lie past the file's end."""
@@ -79,7 +90,7 @@ def scan_clips(clips: Sequence[Clip]) -> list[Scan]:
 
 def _read_all(clips: Sequence[Clip], problems: Problems) -> Iterator[Decoded]:
     files = _by_file(clips, problems)
-    threads = _thread_count([clips[indices[0]].path for indices in files[:: len(files) // 8 + 1]])
+    threads = _thread_count([clips[indices[0]].source for indices in files[:: len(files) // 8 + 1]])
     size = max(1, min(_FILES_PER_JOB, len(files) // (4 * threads)))
     jobs = (_read_files(clips, files[at : at + size], problems) for at in range(0, len(files), size))
     with ThreadPoolExecutor(threads) as pool:
@@ -94,13 +105,16 @@ def _read_all(clips: Sequence[Clip], problems: Problems) -> Iterator[Decoded]:
 
 
 def clip_fingerprints(clips: Sequence[Clip]) -> list[str]:
-    """A digest of each clip's file content and times, whatever the file is called."""
+    """A digest of each clip's file content and times, whatever the file is called.
+
+    Raises `DataError`, naming all the `clips` that cannot be opened.
+    """
     problems: Problems = {}
     digests: dict[int, bytes] = {}
     for indices in _by_file(clips, problems):
         clip = clips[indices[0]]
         try:
-            digest = file_digest(clip.path, b"" if clip.channel is None else b"%d" % clip.channel)
+            digest = file_digest(clip.source, b"" if clip.channel is None else b"%d" % clip.channel)
             digests.update(dict.fromkeys(indices, digest))
         except (OSError, ValueError) as error:
             problems.update(dict.fromkeys(indices, _explain(error)))
@@ -129,7 +143,7 @@ def survey_clips(clips: Sequence[Clip]) -> tuple[np.ndarray, Problems]:
     for indices in _by_file(clips, problems):
         clip = clips[indices[0]]
         try:
-            size = decoding.uncompressed_size(clip.path)
+            size = decoding.uncompressed_size(clip.source)
             if size is None:
                 compressed.append(indices)
             else:
@@ -150,7 +164,7 @@ def survey_clips(clips: Sequence[Clip]) -> tuple[np.ndarray, Problems]:
 def _scans(clips: Sequence[Clip], files: list[list[int]], problems: Problems) -> dict[int, Scan]:
     """The scan of the file of each good clip."""
     scans: dict[int, Scan] = {}
-    for indices, scan in zip(files, scan_files([clips[indices[0]].path for indices in files]), strict=True):
+    for indices, scan in zip(files, scan_files([clips[indices[0]].source for indices in files]), strict=True):
         try:
             if not isinstance(scan, Scan):
                 raise scan
@@ -187,10 +201,10 @@ def _by_file(clips: Sequence[Clip], problems: Problems) -> list[list[int]]:
     return list(files.values())
 
 
-def _thread_count(sample: list[Path]) -> int:
+def _thread_count(sample: list[Path | Waveform]) -> int:
     """Plain WAV files need no decoding, and more threads than one would only fight over the GIL."""
     with suppress(OSError, ValueError):
-        if all(decoding.read_plain_wav(path) is not None for path in sample):
+        if all(isinstance(path, Waveform) or decoding.read_plain_wav(path) is not None for path in sample):
             return 1
     return decoding_threads()
 
@@ -215,7 +229,7 @@ def _read_files(clips: Sequence[Clip], files: list[list[int]], problems: Problem
 
 
 def _read_file(clips: Sequence[Clip], indices: list[int], problems: Problems) -> Iterator[Decoded]:
-    path = clips[indices[0]].path
+    path = clips[indices[0]].source
     channel = clips[indices[0]].channel
     plain = decoding.read_plain_wav(path) if channel is None else None
     spans = [(*clips[index].span(), index) for index in indices]

@@ -1,5 +1,6 @@
 """Which column of a table plays which part."""
 
+import dataclasses
 import re
 from collections.abc import Collection, Mapping, Sequence
 
@@ -27,7 +28,30 @@ _MAIL_COLUMNS = {"from", "to", "cc", "sender", "recipient", "receiver"}
 
 def header_names(columns: Collection[str]) -> list[str]:
     """The names by which a manifest's header is known, beside these of the caller."""
-    return [*COLUMNS, "audio_filepath", *filter(None, columns)]
+    parts = [part for name in columns if "+" in name for part in name.split("+")]
+    return [*COLUMNS, "audio_filepath", *filter(None, [*columns, *parts])]
+
+
+def with_joined_text(table: Table, name: str, *, required: bool) -> Table:
+    """For a `name` such as "title+body", the table with those columns as one, each on a line of its own."""
+    parts = [part.strip() for part in name.split("+")]
+    if len(parts) == 1 or table.column(name):
+        return table
+    if missing := [part for part in parts if not table.column(part)]:
+        if required:
+            raise DataError(
+                f"{table.source} has no column '{missing[0]}' for --column text={name}. "
+                f"{suggest(missing[0], table.names)}"
+            )
+        return table
+    rows = zip(*map(table.column, parts), strict=True)
+    texts = ["\n".join(filter(None, map(str.strip, cells))) for cells in rows]
+    kept = [place for place, own in enumerate(table.names) if name_key(own) not in map(name_key, parts)]
+    return dataclasses.replace(
+        table,
+        names=[name, *(table.names[place] for place in kept)],
+        columns=[texts, *(table.columns[place] for place in kept)],
+    )
 
 
 def locate(table: Table, columns: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, int]:
@@ -105,7 +129,11 @@ def is_audio_file(name: str) -> bool:
 
 def _audio_column(table: Table, free: Sequence[int]) -> int | None:
     named = [place for place in free if _AUDIO_NAME.fullmatch(name_letters(table.names[place]))]
-    files = [place for place in named if all(map(is_audio_file, table.columns[place]))]
+    files = [
+        place
+        for place in named
+        if all(cell in table.waveforms or is_audio_file(cell) for cell in table.columns[place])
+    ]
     return files[0] if len(files) == 1 else None
 
 

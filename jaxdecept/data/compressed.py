@@ -25,7 +25,7 @@ _MAX_DAMAGED_SHARE = 0.1  # of the packets
 
 
 class Block(NamedTuple):
-    rate: int
+    rate: float
     samples: np.ndarray  # [frames, channels], of integers or floats
 
 

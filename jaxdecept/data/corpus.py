@@ -1,5 +1,6 @@
 """The one form that every corpus takes."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence, Sized
@@ -13,11 +14,16 @@ import xxhash
 from numpy.typing import ArrayLike
 
 from jaxdecept.data.audio import Clip, clip_fingerprints, decoding_problems, survey_clips, with_paths
+from jaxdecept.data.tables.reading import name_key
 from jaxdecept.data.understanding import Reading
+from jaxdecept.data.waveform import Waveform
 from jaxdecept.errors import DataError
+from jaxdecept.settings import suggest
 
 PARTS = ("train", "validation", "test")
 MAX_TEXT_CHARACTERS = 1_000_000
+
+ClipSource = Clip | Path | str | Mapping[str, Any]  # the last is {"array": samples, "sampling_rate": rate}
 
 _BY_CHANCE = 8  # with fewer rows of a class, one of thousands of features may equal the label
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -66,6 +72,11 @@ class Corpus:
     >>> corpus = Corpus(texts=["I was at home. ", "Never."], labels=[0, 1])
     >>> corpus.ids, corpus.texts
     (('1', '2'), ('I was at home.', 'Never.'))
+
+    `read_corpus` makes one from a table. Here `texts` are strings, `clips` are paths, `Clip`s or waveforms
+    with their rates, `features` stand for clips, and `labels` are 1 for deceptive. `ids` are distinct,
+    `speakers` and `folds` are any names, `splits` name parts, and `metadata` has further columns. `source`,
+    `row_numbers` and `reading` say where it came from. Raises `DataError`, naming the row of a bad value.
     """
 
     ids: tuple[str, ...]
@@ -86,7 +97,7 @@ class Corpus:
         *,
         ids: Iterable[object] | None = None,
         texts: Iterable[str] | None = None,
-        clips: Iterable[Clip | Path | str] | None = None,
+        clips: Iterable[ClipSource] | None = None,
         features: Features | None = None,
         labels: ArrayLike | None = None,
         speakers: Iterable[object] | None = None,
@@ -97,12 +108,12 @@ class Corpus:
         row_numbers: Iterable[int] | None = None,
         reading: Reading | None = None,
     ) -> None:
-        if isinstance(texts, str) or isinstance(clips, str | Path | Clip):
+        if isinstance(texts, str) or isinstance(clips, str | Path | Clip | Mapping):
             raise DataError("A corpus takes a list of texts or of clips. Put a single one in a list.")
         columns: dict[str, Any] = {
             "ids": _strings(ids),
             "texts": None if texts is None else tuple(texts),
-            "clips": None if clips is None else tuple(map(_as_clip, clips)),
+            "clips": None if clips is None else tuple(map(as_clip, clips)),
             "labels": None if labels is None else np.array(labels, ndmin=1),
             "speakers": _one_spelling_each(_strings(speakers)),
             "splits": _strings(splits),
@@ -142,9 +153,13 @@ class Corpus:
         return Corpus(**{field.name: pick(getattr(self, field.name)) for field in fields(self)})
 
     def require(self, *columns: str, purpose: str) -> None:
-        """Refuse unless the corpus has these of "text", "audio" and "label"."""
+        """Refuse unless the corpus has these of "text", "audio", "label" and any other columns."""
         held = {"text": self.texts, "audio": self.features or self.clips, "label": self.labels}
-        if missing := [name for name in columns if held[name] is None]:
+        for name in columns:
+            if name not in held and self.other_column(name) is None:
+                mend = suggest(name, self.metadata) if self.metadata else "Add it."
+                raise DataError(f"{self.source} has no column '{name}', which {purpose} needs. {mend}")
+        if missing := [name for name in columns if held.get(name, ()) is None]:
             names = " and no ".join(f"'{name}'" for name in missing)
             options = " ".join(f"--column {name}=NAME" for name in missing)
             others = f" Its other columns are: {', '.join(self.metadata)}." if self.metadata else ""
@@ -152,6 +167,10 @@ class Corpus:
                 f"{self.source} has no {names} column, which {purpose} needs. "
                 f"Add what is missing or, if it has another name, pass {options}.{others}"
             )
+
+    def other_column(self, name: str) -> tuple[str, ...] | None:
+        """The column of `metadata` with this name, whatever its case and spacing."""
+        return next((cells for own, cells in self.metadata.items() if name_key(own) == name_key(name)), None)
 
     def recordings(self, purpose: str) -> tuple[Clip, ...]:
         """The clips, for work in which a table of features cannot stand for them."""
@@ -273,8 +292,17 @@ def _one_spelling_each(speakers: tuple[str, ...] | None) -> tuple[str, ...] | No
     return tuple(spellings[name] for name in speakers)
 
 
-def _as_clip(clip: Clip | Path | str) -> Clip:
-    return clip if isinstance(clip, Clip) else Clip(Path(clip))
+def as_clip(clip: ClipSource) -> Clip:
+    """Raises `DataError` for what is neither a clip, a path nor a waveform with its rate."""
+    if isinstance(clip, Clip):
+        return clip
+    if isinstance(clip, str | os.PathLike):
+        return Clip(Path(clip))
+    try:
+        waveform = Waveform.of(clip if isinstance(clip, Mapping) else {"array": clip})
+    except DataError as error:
+        raise DataError(f"In a list of clips, {error}") from error
+    return Clip(waveform.name, waveform=waveform)
 
 
 def _common_length(columns: Sequence[tuple[str, Sized | None]], source: str) -> int:
@@ -283,11 +311,3 @@ def _common_length(columns: Sequence[tuple[str, Sized | None]], source: str) -> 
         found = ", ".join(f"{length} {name}" for name, length in lengths)
         raise DataError(f"The columns of {source} differ in length: {found}.")
     return lengths[0][1] if lengths else 0
-
-
-def require_corpus(value: object) -> None:
-    if not isinstance(value, Corpus):
-        raise DataError(
-            f"This needs a Corpus, not a {type(value).__name__}. "
-            "Use jaxdecept.read_corpus(path), or jaxdecept.Corpus(texts=[...], clips=[...])."
-        )

@@ -5,7 +5,7 @@ import math
 import os
 import struct
 from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from jaxdecept.data import compressed
 from jaxdecept.data.compressed import Block, Recording
+from jaxdecept.data.waveform import Waveform
 from jaxdecept.errors import DataError
 
 if TYPE_CHECKING:
@@ -45,6 +46,14 @@ def to_samples(waveform: ArrayLike, sample_rate: float) -> np.ndarray:
         DataError: The shape or the rate is impossible, or the values do not fit the scale of their type.
     """
     array = np.asarray(waveform)
+    _check_waveform(array, sample_rate)
+    samples = _mono(array)
+    if sample_rate != SAMPLE_RATE:
+        samples = _resampler(sample_rate).resample_chunk(samples, last=True)
+    return within_full_scale(samples)
+
+
+def _check_waveform(array: np.ndarray, sample_rate: float) -> None:
     if array.dtype.kind not in "fiu" or array.ndim not in (1, 2):
         raise DataError(
             "A waveform must be numbers of shape [frames] or [frames, channels], "
@@ -55,10 +64,6 @@ def to_samples(waveform: ArrayLike, sample_rate: float) -> np.ndarray:
     if not 0 < sample_rate < math.inf:
         raise DataError(f"The sample rate must be a positive number of hertz, not {sample_rate}.")
     _check_scale(array)
-    samples = _mono(array)
-    if sample_rate != SAMPLE_RATE:
-        samples = _resampler(sample_rate).resample_chunk(samples, last=True)
-    return within_full_scale(samples)
 
 
 def _check_scale(array: np.ndarray) -> None:
@@ -103,11 +108,14 @@ def scaled(samples: np.ndarray) -> np.ndarray:
     return floats
 
 
-def read_plain_wav(path: Path) -> np.ndarray | None:
+def read_plain_wav(path: Path | Waveform) -> np.ndarray | None:
     """The int16 samples of a short WAV file that needs no decoding, or None for any other file.
 
     This is the usual input, and soundfile would take several times as long over it.
     """
+    if isinstance(path, Waveform):
+        is_plain = (path.samples.dtype, path.samples.ndim, path.rate) == (np.int16, 1, SAMPLE_RATE)
+        return path.samples if is_plain else None
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - Path.open adds a quarter to the cost
         rate, channels, size = _simple_wav(file.read(_WAV_HEADER.size))
         if rate != SAMPLE_RATE or channels != 1 or size > _MAX_PLAIN_BYTES:
@@ -126,7 +134,7 @@ def _simple_wav(header: bytes) -> tuple[int, int, int]:
     return 0, 0, 0
 
 
-def stream(path: Path, channel: int | None = None) -> Generator[np.ndarray, None, None]:
+def stream(path: Path | Waveform, channel: int | None = None) -> Generator[np.ndarray, None, None]:
     """The samples of a file, or of one channel from 1, in blocks, not yet clipped.
 
     Always from the start: after a seek, lossy decoders and the resampler give slightly other samples.
@@ -154,8 +162,11 @@ def check_channel(channel: int | None, channels: int) -> None:
         raise DataError(f"There is no channel {channel}. Count from 1: the file has {channels}.")
 
 
-def uncompressed_size(path: Path) -> tuple[int, int] | None:
+def uncompressed_size(path: Path | Waveform) -> tuple[int, int] | None:
     """The length at 16 kHz and the channels of an uncompressed file; None where only decoding can tell."""
+    if isinstance(path, Waveform):
+        held = _from_memory(path)
+        return round(SAMPLE_RATE * (held.seconds or 0)), held.channels
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         rate, channels, size = _simple_wav(file.read(_WAV_HEADER.size))
         if 0 < size <= os.fstat(file.fileno()).st_size - _WAV_HEADER.size:
@@ -169,10 +180,19 @@ def uncompressed_size(path: Path) -> tuple[int, int] | None:
         return round(SAMPLE_RATE * (recording.seconds or 0)), recording.channels
 
 
-def open_recording(path: Path) -> AbstractContextManager[Recording]:
+def open_recording(path: Path | Waveform) -> AbstractContextManager[Recording]:
     """Any audio file at its own rate, whatever its name says that it holds."""
+    if isinstance(path, Waveform):
+        return nullcontext(_from_memory(path))
     sound = _open_uncompressed(path)
     return compressed.open_compressed(path) if sound is None else _from_soundfile(sound)
+
+
+def _from_memory(waveform: Waveform) -> Recording:
+    samples = waveform.samples
+    _check_waveform(samples, waveform.rate)
+    frames = samples[:, None] if samples.ndim == 1 else samples
+    return Recording(frames.shape[1], len(frames) / waveform.rate, iter([Block(waveform.rate, frames)]))
 
 
 def _mono(array: np.ndarray) -> np.ndarray:

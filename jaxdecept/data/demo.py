@@ -51,6 +51,8 @@ def synthetic_corpus(folder: str | Path, *, rows: int, seed: int, durations: Arr
     """Write WAV files and their manifest into `folder`, and return the manifest's path.
 
     Lengths are those of conversational speech, unless `durations` gives the seconds of all clips or of each.
+
+    It has so many `rows`, and the same `seed` gives the same corpus.
     """
     rng = np.random.default_rng(seed)
     seconds, word_counts = _lengths(rows, durations, rng)

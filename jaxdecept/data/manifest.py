@@ -12,6 +12,7 @@ from jaxdecept.data.columns import speaker_column
 from jaxdecept.data.corpus import PARTS, Corpus, Features, speaker_key
 from jaxdecept.data.labels import MISSING, plain_label, read_labels, remembered_labels
 from jaxdecept.data.segment_times import read_spans
+from jaxdecept.data.tables.frames import ARRAY_CELL
 from jaxdecept.data.tables.reading import Table, read_table, tidy
 from jaxdecept.data.understanding import Reading
 from jaxdecept.errors import DataError
@@ -129,11 +130,13 @@ def _clips(
 ) -> list[Clip]:
     paths = {}
     for cell in dict.fromkeys(cells["audio"]):
-        if len(cell) > _MAX_PATH or cell.startswith("{'"):
+        if len(cell) > _MAX_PATH or cell.startswith("{'") or cell == ARRAY_CELL:
             table.refuse(
-                cells["audio"].index(cell), "the audio is not a path. Save it as a file and name that."
+                cells["audio"].index(cell),
+                "the audio is not a path. Save it as a file and name that or, in a table in memory, give "
+                '{"array": samples, "sampling_rate": rate}.',
             )
-        paths[cell] = folder / cell.replace("\\", "/")
+        paths[cell] = Path(cell) if cell in table.waveforms else folder / cell.replace("\\", "/")
     channels: list[int | None] = [None] * len(table.row_numbers)
     for index, cell in enumerate(cells.get("audio_channel", ())):
         if not (number := re.fullmatch(r"(?:([1-9]\d?)(?:[.,]0+)?)?", cell)):
@@ -144,4 +147,7 @@ def _clips(
         if cell:
             channels[index] = int(number[1])
     rows = zip(cells["audio"], read_spans(table, at), channels, strict=True)
-    return [Clip(paths[cell], start, end, channel) for cell, (start, end), channel in rows]
+    return [
+        Clip(paths[cell], start, end, channel, table.waveforms.get(cell))
+        for cell, (start, end), channel in rows
+    ]

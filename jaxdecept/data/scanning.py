@@ -15,6 +15,7 @@ import xxhash
 
 from jaxdecept.data import decoding
 from jaxdecept.data.store import Store
+from jaxdecept.data.waveform import Waveform
 from jaxdecept.files import cache_dir
 
 _VERSION = 1  # raise it when decoding gives other samples
@@ -35,8 +36,10 @@ def decoding_threads() -> int:
     return min(os.cpu_count() or 1, _MAX_THREADS)
 
 
-def file_digest(path: Path, prefix: bytes = b"") -> bytes:
+def file_digest(path: Path | Waveform, prefix: bytes = b"") -> bytes:
     """A digest of `prefix` and the file's bytes."""
+    if isinstance(path, Waveform):
+        return xxhash.xxh3_128_digest(prefix + path.digest)
     digest = xxhash.xxh3_128(prefix)
     with path.open("rb", buffering=0) as file:
         while block := file.read(1 << 16):
@@ -44,17 +47,19 @@ def file_digest(path: Path, prefix: bytes = b"") -> bytes:
     return digest.digest()
 
 
-def scan_files(paths: Sequence[Path]) -> list[Scan | Failure]:
+def scan_files(paths: Sequence[Path | Waveform]) -> list[Scan | Failure]:
     """Each file's scan, or the error that reading it raised."""
     scans: dict[int, Scan | Failure] = {}
     keys: dict[int, str] = {}
     for index, path in enumerate(paths):
         try:
             plain = decoding.read_plain_wav(path)
-            if plain is None:
-                keys[index] = file_digest(path).hex()
-            else:
+            if plain is not None:
                 scans[index] = _scan_plain(plain)
+            elif isinstance(path, Waveform):
+                scans[index] = _scan(path)
+            else:
+                keys[index] = file_digest(path).hex()
         except (OSError, ValueError) as error:
             scans[index] = error
     if keys:
@@ -63,7 +68,7 @@ def scan_files(paths: Sequence[Path]) -> list[Scan | Failure]:
     return [scans[index] for index in range(len(paths))]
 
 
-def _through_cache(paths: dict[str, Path]) -> dict[str, Scan | Failure]:
+def _through_cache(paths: dict[str, Path | Waveform]) -> dict[str, Scan | Failure]:
     store = Store(cache_dir("recordings") / f"scans-v{_VERSION}.sqlite")
     scans: dict[str, Scan | Failure] = {}
     for key, data in store.read(paths).items():
@@ -83,7 +88,7 @@ def _scan_plain(samples: np.ndarray) -> Scan:
     return Scan(len(samples), [xxhash.xxh3_64_hexdigest(samples.data)], [False])
 
 
-def _scan(path: Path) -> Scan | Failure:
+def _scan(path: Path | Waveform) -> Scan | Failure:
     try:
         with decoding.open_recording(path) as recording:
             digests = [xxhash.xxh3_64() for _ in range(recording.channels)]

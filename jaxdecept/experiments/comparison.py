@@ -31,12 +31,17 @@ def train_table_4(corpus: Corpus, out: Path, *, overrides: Mapping[str, Any], **
     for config in configs.values():
         make_classifier(config).check_sources()
     for name, config in configs.items():
-        train(config, corpus, out / name, overrides=None, **flags)
+        train(
+            config, corpus, out / name, overrides=None, optimizer=None, callbacks=(), start_from=None, **flags
+        )
     return [out / name for name in configs]
 
 
 def compare(runs: Sequence[str | Path] | str | Path) -> list[dict[str, Any]]:
-    """Each run's scores, and a paired test against the first run on the test rows that the two share."""
+    """Each run's scores, and a paired test against the first run on the test rows that the two share.
+
+    `runs` are folders. Raises `RunError` if one is no finished run.
+    """
     folders = [RunFolder(run) for run in ([runs] if isinstance(runs, str | Path) else runs)]
     names = [folder.path.resolve().name for folder in folders]
     outcomes = [_outcomes(folder) for folder in folders]

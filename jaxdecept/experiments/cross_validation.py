@@ -10,7 +10,7 @@ import numpy as np
 from jaxdecept import metrics
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.config.reading import Config, ConfigSource, read_config
-from jaxdecept.data import Corpus, Split
+from jaxdecept.data import CorpusSource, Split
 from jaxdecept.data.splitting.folds import assign_folds, split_fold
 from jaxdecept.data.splitting.splits import natural_order
 from jaxdecept.runs.baselines import baseline_scores
@@ -31,14 +31,17 @@ class _Fold(NamedTuple):
 
 def crossval(
     config: ConfigSource,
-    corpus: Corpus,
+    corpus: CorpusSource,
     out: str | Path,
     *,
     overrides: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     skip_bad_audio: bool = False,
 ) -> dict[str, Any]:
-    """Cross-validate into the folder `out`, and give its metrics. The same call resumes, as `train` does."""
+    """Cross-validate into the folder `out`, and give its metrics. The same call resumes, as `train` does.
+
+    `config`, `corpus`, `overrides`, `overwrite`, `skip_bad_audio` and the errors are as in `train`.
+    """
     config = read_config(config, overrides)
     columns = make_classifier(config).columns
     folder = RunFolder(out)

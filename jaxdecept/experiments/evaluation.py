@@ -1,19 +1,18 @@
 """Scoring a finished run on any labelled corpus."""
 
-import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxdecept import metrics
-from jaxdecept.data import Clip, Corpus, clip_fingerprints
+from jaxdecept.data import Corpus, CorpusSource, read_corpus
 from jaxdecept.data.corpus import speaker_key
-from jaxdecept.data.splitting.copies import Signatures
 from jaxdecept.data.splitting.groups import Ties
 from jaxdecept.errors import DataError
 from jaxdecept.runs.baselines import MAJORITY
+from jaxdecept.runs.held_out import held_out
 from jaxdecept.runs.identity import describe_rows, match_rows
 from jaxdecept.runs.run_folder import Row, RunFolder
 from jaxdecept.runs.scoring import score_heads, usable_rows
@@ -26,14 +25,27 @@ _OWN_DATA = 0.1  # two corpora that share more of their rows than this do not do
 
 def evaluate(
     run: str | Path,
-    corpus: Corpus,
+    corpus: CorpusSource,
     *,
     overrides: Mapping[str, Any] | None = None,
     include_seen: bool = False,
     skip_bad_audio: bool = False,
 ) -> dict[str, Any]:
-    """Scores in the form of metrics.json. Rows that the run did not hold out are left out and counted."""
+    """Scores in the form of metrics.json. Rows that the run did not hold out are left out and counted.
+
+    Args:
+        run: The folder of a finished run.
+        corpus: Labelled rows, as anything that `read_corpus` takes.
+        overrides: As in `load`.
+        include_seen: Whether to score all rows, for a score that is not held out.
+        skip_bad_audio: Whether rows with unusable audio are left out, rather than refused.
+
+    Raises:
+        DataError: The rows cannot be used, their labels contradict the run's, or none is held out.
+        RunError: The folder is no finished run.
+    """
     model = load(run, overrides)
+    corpus = read_corpus(corpus, like=model.reading)
     corpus, skipped = usable_rows(corpus, [*model.columns, "label"], skip_bad_audio=skip_bad_audio)
     rows = RunFolder(run).read_rows()
     test = scored_rows(run, corpus, model.columns, include_seen=include_seen)
@@ -54,24 +66,20 @@ def scored_rows(run: str | Path, corpus: Corpus, columns: Collection[str], *, in
     Raises:
         DataError: The labels contradict the run's own, or no row is held out.
     """
-    folder = RunFolder(run)
-    recorded = folder.read_rows()
+    seen = RunFolder(run).read_seen()
+    recorded = seen[0].rows
     rows = describe_rows(corpus, [""] * len(corpus), columns)
     own = {index: recorded[match] for index, match in match_rows(rows, recorded).items()}
     _refuse_opposite_labels(run, corpus, own, len(recorded))
     if include_seen:
         return corpus
-    held_out = np.zeros(len(corpus), bool)
-    if len(own) < len(corpus):
-        held_out = ~_given_away(folder, recorded, corpus, rows, columns)
-    for index, row in own.items():
-        held_out[index] = row.split == "test"
-    if not held_out.any():
+    is_held_out = held_out(seen, Ties(corpus, listen="audio" in columns), rows, columns)
+    if not is_held_out.any():
         raise DataError(
             f"{run} was trained or validated on every row of {corpus.source}, or on its copy, recording or "
             "speaker. Give it other data, or add --include-seen for a score that is not held out."
         )
-    return corpus.take(held_out)
+    return corpus.take(is_held_out)
 
 
 def _refuse_opposite_labels(run: str | Path, corpus: Corpus, own: Mapping[int, Row], recorded: int) -> None:
@@ -84,51 +92,3 @@ def _refuse_opposite_labels(run: str | Path, corpus: Corpus, own: Mapping[int, R
             f"of the {len(own)} rows that both have, such as row {corpus.row_numbers[opposite[0]]}. "
             "Give --deceptive the value that means deceptive, as in training."
         )
-
-
-def _given_away(
-    folder: RunFolder, recorded: list[Row], corpus: Corpus, rows: list[Row], columns: Collection[str]
-) -> np.ndarray:
-    """[N] the copies of rows that the run learnt from, and the rows of recordings and speakers kept apart."""
-    parts = np.array([row.split for row in recorded])
-    learnt = np.isin(parts, ("train", "validation"))
-    signatures = Ties(corpus, listen="audio" in columns).signatures
-    learnt_rows = list(itertools.compress(recorded, learnt))
-    is_copy = _equal_fingerprints(learnt_rows, rows, signatures, columns)
-    given_away = is_copy.copy()
-
-    if stored := folder.read_signatures():
-        known = np.concatenate([learnt, np.zeros(len(corpus), bool)])
-        is_copy |= (stored + signatures).copies_of(known)[len(recorded) :]
-        given_away = is_copy | _among(signatures.recordings, _kept_apart(stored.recordings, parts))
-    elif corpus.clips and "audio" in columns and not corpus.features:
-        # Without signatures, a part of a file is still known by the fingerprint of the whole.
-        wholes = clip_fingerprints([Clip(clip.path) for clip in corpus.clips])
-        given_away |= _among(wholes, {row.audio for row in learnt_rows})
-
-    # Another corpus may use the same names for other people, but not if it has their rows too.
-    names = _kept_apart([speaker_key(row.speaker or "") for row in recorded], parts)
-    is_namesake = _among([speaker_key(row.speaker or "") for row in rows], names)
-    is_certain = is_copy & ((signatures.families >= 0) | ("audio" in columns))
-    if (is_namesake & is_certain).any():
-        given_away |= is_namesake
-    return given_away
-
-
-def _equal_fingerprints(
-    learnt: list[Row], rows: list[Row], signatures: Signatures, columns: Collection[str]
-) -> np.ndarray:
-    same_words = _among([row.words for row in rows], {row.words for row in learnt})
-    if "audio" in columns:  # beside audio, a short text such as "yeah" identifies nothing
-        same_words &= signatures.texts.any(1)
-    return same_words | _among([row.audio for row in rows], {row.audio for row in learnt})
-
-
-def _kept_apart(keys: Sequence[str | None], parts: np.ndarray) -> set[str | None]:
-    """The keys of the rows that the run learnt from; none if its own test part shares any."""
-    learnt = set(itertools.compress(keys, np.isin(parts, ("train", "validation")))) - {"", None}
-    return learnt if learnt.isdisjoint(itertools.compress(keys, parts == "test")) else set()
-
-
-def _among(keys: Sequence[str | None], known: Collection[str | None]) -> np.ndarray:
-    return np.array([bool(key) and key in known for key in keys])

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.config.reading import ConfigSource, read_configs
-from jaxdecept.data import Corpus, Split, split_corpus, write_table
+from jaxdecept.data import CorpusSource, Split, split_corpus, write_table
 from jaxdecept.data.tables.writing import as_columns
 from jaxdecept.errors import ConfigError
 from jaxdecept.files import local_path, write_bytes
@@ -26,7 +26,7 @@ PERCENTS = tuple(range(10, 101, 10))
 
 def curve(
     configs: Sequence[str | Path] | Mapping[str, ConfigSource],
-    corpus: Corpus,
+    corpus: CorpusSource,
     out: str | Path,
     *,
     percents: Sequence[int] = PERCENTS,
@@ -37,6 +37,9 @@ def curve(
     """Train each config on growing shares of the training part, and write curve.csv and curve.png.
 
     The first config's split serves all. Each share holds the smaller ones, and validation stays whole.
+
+    Gives a record for each of the `configs` at each of the `percents`. Runs go into the folder `out`.
+    `corpus`, `overrides`, `overwrite`, `skip_bad_audio` and the errors are as in `train`.
     """
     from jaxdecept.reports import figures
 
@@ -78,7 +81,7 @@ def curve(
             scores = RunFolder(runs[name, percent]).read_metrics()["test"]
             points.append({"model": name, "percent": percent, "train_rows": len(split.train)} | scores)
     write_table(out / "curve.csv", as_columns(points))
-    write_bytes(out / "curve.png", figures.learning_curve(points, corpus.source))
+    write_bytes(out / "curve.png", figures.learning_curve(points, data.corpus.source))
     return points
 
 

@@ -19,7 +19,11 @@ _QUIET_SECONDS = 1
 
 
 def is09(waveforms: Iterable[np.ndarray], sample_rate: int, *, backend: str = "jax") -> np.ndarray:
-    """[N, 384] float32 features of N waveforms, in the order of `IS09_NAMES`."""
+    """[N, 384] float32 features of N waveforms, in the order of `IS09_NAMES`.
+
+    `sample_rate` and the forms of `waveforms` are as in `to_samples`, and `backend` is "jax" or "reference".
+    Raises `DataError`, naming a waveform that cannot be used.
+    """
     chosen = feature_set("is09")
     return _in_order(chosen.extractor(backend)(_samples(waveforms, sample_rate)), chosen)
 
@@ -33,7 +37,11 @@ def mfcc(
     step: int = STEP,
     fft_size: int = FFT_SIZE,
 ) -> list[np.ndarray]:
-    """[T, 13] float32 frames of each waveform. Sizes count samples at 16 kHz; no window is cut."""
+    """[T, 13] float32 frames of each waveform. Sizes count samples at 16 kHz; no window is cut.
+
+    The sizes are `window`, `step` and `fft_size`. `waveforms`, `sample_rate`, `backend` and the errors are as
+    in `is09`.
+    """
     chosen = feature_set("mfcc")
     extractor = chosen.extractor(backend, window=window, step=step, fft_size=fft_size)
     return _in_order(extractor(_samples(waveforms, sample_rate)), chosen)

@@ -25,7 +25,11 @@ class Implementation(Protocol):
 
 @dataclass(frozen=True)
 class FeatureSet:
-    """A way to turn a waveform into numbers."""
+    """A way to turn a waveform into numbers.
+
+    `feature_set` gives one by its `name`. `jax` and `reference` are its back ends, `per_frame` says whether a
+    clip gives [T, F] rather than [F], and `version` names its cache.
+    """
 
     name: str
     jax: str | None

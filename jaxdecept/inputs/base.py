@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
-from jaxdecept.batch import Values
+import numpy as np
+
+from jaxdecept.batch import Examples, Values
 from jaxdecept.data import Corpus
 from jaxdecept.errors import ConfigError
-from jaxdecept.features.masking import Variant
+from jaxdecept.features.masking import Span, Variant
 from jaxdecept.settings import Count, PositiveCount
 
 Result = TypeVar("Result")
@@ -58,9 +60,18 @@ class Shared:
 
 
 class Input(ABC):
-    """Only `encode` must be written. An input that learns from training rows also stores what it learnt."""
+    """Turns a column into arrays. Set `column`, and write `encode`.
+
+    An input that learns from the training rows also writes `fit`, `save` and `restore`. `shared.once`
+    keeps a result for all folds and seeds of a job.
+    """
 
     column: ClassVar[str]  # "text", "audio", or the name of any other column
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """All that it reads, where that is more than `column`."""
+        return (self.column,)
 
     def check_sources(self) -> None:  # noqa: B027
         """Refuse now what `fit` would refuse of the settings: a missing file, encoder or package."""
@@ -77,11 +88,25 @@ class Input(ABC):
         return None
 
     def encode_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> Values:
-        """As `encode`, for each variant. An input that reads text hides the variant's spans."""
-        return self.encode(corpus.take([variant.row for variant in variants]), Shared())
+        """As `encode`, for each variant. An input that reads text hides the variant's spans.
+
+        By default their characters become spaces.
+        """
+        rows = np.array([variant.row for variant in variants])
+        if self.column != "text":
+            return Examples({"": self.encode(corpus, Shared())}).take(rows).inputs[""]
+        texts = [_blanked((corpus.texts or ())[row], spans) for row, spans in variants]
+        metadata = {name: [cells[row] for row in rows] for name, cells in corpus.metadata.items()}
+        return self.encode(Corpus(texts=texts, metadata=metadata, source=corpus.source), Shared())
 
     def save(self, folder: Path) -> None:  # noqa: B027
         """Store what `fit` found."""
 
     def restore(self, folder: Path) -> None:  # noqa: B027
         """Read what `save` stored."""
+
+
+def _blanked(text: str, spans: Sequence[Span]) -> str:
+    for start, end in spans:
+        text = text[:start] + " " * (end - start) + text[end:]
+    return text

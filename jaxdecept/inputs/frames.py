@@ -11,6 +11,8 @@ log = logging.getLogger(__name__)
 
 
 class Frames(Input):
+    """Gives `Sequences` of MFCC frames [T, 13], under `settings`, the `[features]` table."""
+
     column = "audio"
 
     def __init__(self, settings: FeatureSettings) -> None:

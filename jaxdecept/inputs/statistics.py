@@ -1,7 +1,7 @@
 """One vector of acoustic statistics per row: from its recording, or from a table made elsewhere."""
 
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 from jaxdecept import features
 from jaxdecept.data import Corpus
 from jaxdecept.errors import DataError
-from jaxdecept.features.masking import Variant
 from jaxdecept.files import write_text
 from jaxdecept.inputs.base import FeatureSettings, Input, Shared
 
@@ -25,7 +24,10 @@ def extract(corpus: Corpus, kind: str, settings: FeatureSettings, shared: Shared
 
 
 class AcousticVectors(Input):
-    """A corpus's own table of features wins over `features.acoustic`, and is matched by column name."""
+    """A corpus's own table of features wins over `features.acoustic`, and is matched by column name.
+
+    It gives [N, F] acoustic statistics, under `settings`, the `[features]` table.
+    """
 
     column = "audio"
 
@@ -51,9 +53,6 @@ class AcousticVectors(Input):
         if corpus.features or self._key(corpus) in shared:
             return None
         return np.broadcast_to(np.float32(0), (len(corpus), len(self.names)))
-
-    def encode_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
-        return self.encode(corpus, Shared())[[variant.row for variant in variants]]
 
     def save(self, folder: Path) -> None:
         if self._table_names:

@@ -24,7 +24,10 @@ log = logging.getLogger(__name__)
 
 
 class Words(Input):
-    """Word ids, under a vocabulary of the training texts."""
+    """Word ids, under a vocabulary of the training texts.
+
+    It gives `Sequences` of ids below `len(vocabulary)`. `settings` is the `[features]` table.
+    """
 
     column = "text"
     vocabulary: Vocabulary

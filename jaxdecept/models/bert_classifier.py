@@ -17,6 +17,12 @@ from jaxdecept.settings import Count, PositiveCount, Rate
 
 @dataclass(frozen=True)
 class BertSettings:
+    """What follows an encoder, and how much of it trains.
+
+    The `head` is `lstm_layers` of `lstm_units` with attention, or linear, and is followed by `dropout`.
+    `trained_layers` counts from the top.
+    """
+
     head: Literal["bilstm", "linear"] = "bilstm"
     lstm_layers: PositiveCount = 1
     lstm_units: PositiveCount = 128  # per direction
@@ -33,6 +39,8 @@ class BertBranch(nn.Module):
 
     The embedder and the first `frozen` layers, if any, run without dropout. With `reads_states`, the
     batch holds their result [L, T, D] in place of ids, and they need no weights.
+
+    It gives [B, D] from ids [L, T], through the `encoder` and the head of its `settings`.
     """
 
     encoder: Bert

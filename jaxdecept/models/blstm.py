@@ -18,6 +18,8 @@ from jaxdecept.settings import PositiveCount, Rate
 
 @dataclass(frozen=True)
 class BLSTMSettings:
+    """`units` per direction, the `pooling` into one vector, `input_dropout` before and `dropout` after."""
+
     units: PositiveCount = 64  # per direction
     pooling: Literal["mean", "attention", "output", "output-and-state"] = "mean"
     input_dropout: Rate = 0.0
@@ -28,7 +30,7 @@ class _BLSTM(nn.Module):
     settings: BLSTMSettings = BLSTMSettings()
     dtype: DTypeLike = jnp.float32
 
-    def inputs(self, values: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+    def inputs(self, values: jax.Array, real: jax.Array) -> tuple[jax.Array, jax.Array | None]:
         """Vectors and None, or ids and their table."""
         raise NotImplementedError
 
@@ -37,7 +39,7 @@ class _BLSTM(nn.Module):
         settings = self.settings
         count = batch.real.shape[0]
         values, segments, places = batch.sequence
-        x, table = self.inputs(values)
+        x, table = self.inputs(values, segments > 0)
         if train and is_on(settings.input_dropout):
             x = x if table is None else table[x]
             table = None
@@ -54,18 +56,25 @@ class _BLSTM(nn.Module):
 
 
 class FrameBLSTM(_BLSTM):
-    """A batch's frames [L, T, D], standardised by the "scaler" collection, to one vector per row."""
+    """A batch's frames [L, T, D], standardised by the "scaler" collection, to one vector per row.
 
-    def inputs(self, values: jax.Array) -> tuple[jax.Array, jax.Array | None]:
-        return Standardize(name="standardize")(values), None
+    `settings` are those of the BLSTM, and `dtype` is that of the arithmetic. It is called as `(batch, *,
+    train=False, axis_name=None)`.
+    """
+
+    def inputs(self, values: jax.Array, real: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+        return Standardize(name="standardize")(values, real), None
 
 
 class WordBLSTM(_BLSTM):
-    """A batch's word ids [L, T], through a table of embeddings, to one vector per row."""
+    """A batch's word ids [L, T], through a table of embeddings, to one vector per row.
+
+    The table is [`vocabulary_size`, `embedding_size`]. `settings`, `dtype` and the call are `FrameBLSTM`'s.
+    """
 
     vocabulary_size: int = 2
     embedding_size: int = 64
 
-    def inputs(self, values: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+    def inputs(self, values: jax.Array, real: jax.Array) -> tuple[jax.Array, jax.Array | None]:
         shape = self.vocabulary_size, self.embedding_size
         return values, jnp.asarray(self.param("embedding", nn.initializers.normal(0.1), shape))

@@ -58,5 +58,8 @@ def SingleBranch(branch: nn.Module) -> Network:
 
 
 def Hybrid(acoustic: nn.Module, lexical: nn.Module) -> Network:
-    """The hybrid of Mendels et al.: the main head reads both branches, and the other the lexical one."""
+    """The hybrid of Mendels et al.: the main head reads both branches, and the other the lexical one.
+
+    `acoustic` and `lexical` are the branches. The network maps a `Batch` to `Logits`, each [B, 2].
+    """
     return Network({"acoustic": acoustic, "lexical": lexical}, auxiliary="lexical")

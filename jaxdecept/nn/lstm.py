@@ -31,6 +31,8 @@ class LSTM(nn.Module):
 
     With a `table` [V, D], x is [T, B] and indexes it. A call that may write the `PROJECTIONS` collection
     stores the whole table's projection there, and calls that are given the collection only look it up.
+
+    With `reverse` it reads from the end. `dtype` is that of the arithmetic.
     """
 
     units: int
@@ -127,6 +129,8 @@ class BiLSTM(nn.Module):
 
     In `segments` [B, T], 0 is padding and each run of one positive value is a sequence of its own.
     An ordinary 0/1 mask is the case of one sequence per row.
+
+    `dtype` is that of the arithmetic.
     """
 
     units: int

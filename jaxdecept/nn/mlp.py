@@ -17,7 +17,11 @@ from jaxdecept.settings import PositiveCount, Rate
 
 @dataclass(frozen=True)
 class MLPSettings:
-    """`batch_norm` and `dropout` take one value for all layers, or one for each."""
+    """`batch_norm` and `dropout` take one value for all layers, or one for each.
+
+    There are so many `layers` of one `width` and `activation`. Raises `ConfigError` for a list of another
+    length.
+    """
 
     layers: PositiveCount = 2
     width: PositiveCount = 256
@@ -34,7 +38,11 @@ class MLPSettings:
 
 
 class MLP(nn.Module):
-    """x [B, F] to [B, width]. Each layer is dense, activation, batch norm, dropout."""
+    """x [B, F] to [B, width]. Each layer is dense, activation, batch norm, dropout.
+
+    `settings` give the layers, and `dtype` is that of the arithmetic. Batch norm counts the `real` [B] rows
+    alone.
+    """
 
     settings: MLPSettings = MLPSettings()
     dtype: DTypeLike = jnp.float32
@@ -49,7 +57,7 @@ class MLP(nn.Module):
         axis_name: str | None = None,
     ) -> jax.Array:
         settings = self.settings
-        real = jnp.ones(len(x), bool) if real is None else real
+        real = jnp.ones(x.shape[0], bool) if real is None else real
         normed = np.broadcast_to(settings.batch_norm, settings.layers)
         rates = (
             settings.dropout

@@ -4,14 +4,36 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+ROUNDING = 1e-6  # a feature that varies less than this share of its size is a constant
+
 
 class Standardize(nn.Module):
-    """Applies the `mean` and `deviation` in the "scaler" collection to the last axis."""
+    """Applies the `mean` and `deviation` in the "scaler" collection to the last axis of x [..., F].
+
+    `init` measures them on its own input, where `real` [...] is true. So initialise on training rows.
+
+    >>> x = jnp.array([[100.0, 7.0], [300.0, 7.0]])
+    >>> Standardize().init_with_output({}, x)[0].tolist()
+    [[-1.0, 0.0], [1.0, 0.0]]
+    """
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        mean = self.variable("scaler", "mean", jnp.zeros, x.shape[-1])
-        deviation = self.variable("scaler", "deviation", jnp.ones, x.shape[-1])
+    def __call__(self, x: jax.Array, real: jax.Array | None = None) -> jax.Array:
+        def average(values: jax.Array) -> jax.Array:
+            counted = jnp.ones((*x.shape[:-1], 1), bool) if real is None else real[..., None]
+            total = jnp.where(counted, values, 0).reshape(-1, x.shape[-1]).sum(0, dtype=jnp.float32)
+            return total / jnp.maximum(counted.sum(), 1)
+
+        def measured_mean() -> jax.Array:
+            rough = average(x)
+            return rough + average(x - rough)  # a long sum in float32 would miss a constant
+
+        def measured_deviation() -> jax.Array:
+            spread = jnp.sqrt(average(jnp.square(x - mean.value)))
+            return jnp.where(spread > ROUNDING * jnp.maximum(jnp.abs(mean.value), ROUNDING), spread, 1)
+
+        mean = self.variable("scaler", "mean", measured_mean)
+        deviation = self.variable("scaler", "deviation", measured_deviation)
         return (x - mean.value) / deviation.value
 
 
@@ -19,6 +41,8 @@ class MaskedBatchNorm(nn.Module):
     """Batch norm of x [B, D] over the `real` [B] rows of all devices on `axis_name`.
 
     Flax's own averages the devices' means, which is wrong when they hold unequal numbers of real rows.
+
+    The running statistics keep `momentum` of their value at each step, and `epsilon` adds to the variance.
     """
 
     momentum: float = 0.9

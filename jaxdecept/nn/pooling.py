@@ -8,10 +8,16 @@ import jax.numpy as jnp
 def mean_pool(
     states: jax.Array, segments: jax.Array, count: int, *, weights: jax.Array | float = 1.0
 ) -> jax.Array:
-    """[count, D] in float32: each sequence's mean under `weights` [B, T]; zero for an absent sequence."""
+    """[count, D] in float32: each sequence's mean under `weights` [B, T]; zero for an absent sequence.
+
+    `states` are [B, T, D], and `segments` [B, T] number their sequences from 1, with 0 for padding.
+
+    >>> mean_pool(jnp.array([[[1.0], [3.0], [9.0]]]), jnp.array([[1, 1, 0]]), 1).tolist()
+    [[2.0]]
+    """
     ids = segments.reshape(-1).astype(jnp.int32) - 1
     weights = jnp.where(segments > 0, weights, 0).astype(jnp.float32).reshape(-1, 1)
-    sums = jax.ops.segment_sum(states.reshape(len(ids), -1) * weights, ids, count)
+    sums = jax.ops.segment_sum(states.reshape(-1, states.shape[-1]) * weights, ids, count)
     totals = jax.ops.segment_sum(weights, ids, count)
     return sums / jnp.where(totals > 0, totals, 1)
 

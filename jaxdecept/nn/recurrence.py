@@ -210,7 +210,7 @@ def _zeros(*shape: int) -> States:
 
 def _add_rows(targets: jax.Array, total: jax.Array, states: jax.Array) -> jax.Array:
     """Add states [N, B, H] to the rows `targets` [N * B, 1] of `total`."""
-    rows = states.reshape(len(targets), -1)
+    rows = states.reshape(-1, states.shape[-1])
     # `total.at[]` would reshape the targets, and a gradient would do that in a scan of its own.
     axes = jax.lax.ScatterDimensionNumbers((1,), (0,), (0,))
     return jax.lax.scatter_add(total, targets, rows, axes, mode="promise_in_bounds")

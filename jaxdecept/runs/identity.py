@@ -12,6 +12,7 @@ from flax.traverse_util import flatten_dict
 
 from jaxdecept.config.reading import Config, read_config
 from jaxdecept.data import Corpus
+from jaxdecept.files import fingerprint
 from jaxdecept.runs.run_folder import Row
 
 # Settings that may change while work is unfinished: they say how it is done, and not what it is.
@@ -35,6 +36,10 @@ def describe_rows(corpus: Corpus, parts: Sequence[str], columns: Collection[str]
     """What a model that reads `columns` remembers of a labelled corpus, given each row's part."""
     unknown = [None] * len(corpus)
     texts = corpus.fingerprints("text")
+    if others := [
+        corpus.other_column(name) or () for name in sorted({*columns} - {"text", "audio", "label"})
+    ]:
+        texts = list(map(fingerprint, zip(texts, *others, strict=True)))
     words = corpus.fingerprints("words")
     sounds = corpus.fingerprints("audio") if "audio" in columns else unknown
     labels = np.asarray(corpus.labels).tolist()

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from collections.abc import Collection, Sequence
 
-from jaxdecept.data import Corpus
+from jaxdecept.data import CorpusSource
 from jaxdecept.data.splitting.first_rules import FirstTies
 from jaxdecept.data.splitting.groups import Ties, kept_apart
 from jaxdecept.data.summary import reading_lines
@@ -24,7 +24,9 @@ class JobData:
         ties: What stays together in a split.
     """
 
-    def __init__(self, corpus: Corpus, columns: Collection[str], *, skip_bad_audio: bool = False) -> None:
+    def __init__(
+        self, corpus: CorpusSource, columns: Collection[str], *, skip_bad_audio: bool = False
+    ) -> None:
         self.corpus, self.skipped = usable_rows(corpus, [*columns, "label"], skip_bad_audio=skip_bad_audio)
         self.columns = columns
         self._todays_ties = Ties(self.corpus, listen="audio" in columns)

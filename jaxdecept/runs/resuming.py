@@ -1,6 +1,6 @@
 """Opening a run's folder for work, and finishing it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -33,9 +33,17 @@ class OpenRun:
 
 @contextmanager
 def open_run(
-    folder: RunFolder, config: Config, data: JobData, rows: list[Row], *, overwrite: bool
+    folder: RunFolder,
+    config: Config,
+    data: JobData,
+    rows: list[Row],
+    *,
+    overwrite: bool,
+    given: Mapping[str, str] | None = None,
 ) -> Iterator[OpenRun | None]:
     """Hold `folder`, and yield the run to work on, or None if this very work is finished there.
+
+    `given` has the fingerprints of what a script adds to the config.
 
     Raises:
         RunError: The folder holds other work, or another process has it.
@@ -45,7 +53,7 @@ def open_run(
         return rules.next_step(
             folder.path,
             "a finished run" if folder.is_finished else "an unfinished run",
-            lambda: _changes(folder, config, rows),
+            lambda: _changes(folder, config, rows, given or {}),
             begun=folder.has_training,
             finished=folder.is_finished,
             overwrite=overwrite,
@@ -60,7 +68,7 @@ def open_run(
         replacing = first_hosts_choice(step is rules.Step.REPLACE)
         work = folder.replacement() if replacing else folder
         if is_first_host() and next_step(work, overwrite=True) is not rules.Step.RESUME:
-            work.start(config, rows, data.corpus.source, data.ties.rules)
+            work.start(config, rows, data.corpus.source, data.ties.rules, given or {})
         wait_for_hosts()
         if step is rules.Step.RESUME:
             config = identity.stored_config(folder.read_settings(), config)
@@ -68,6 +76,10 @@ def open_run(
         wait_for_hosts()
 
 
-def _changes(folder: RunFolder, config: Config, rows: list[Row]) -> list[str]:
+def _changes(folder: RunFolder, config: Config, rows: list[Row], given: Mapping[str, str]) -> list[str]:
     changes = identity.config_changes(folder.read_settings(), config)
+    before = folder.read_given()
+    changes += [
+        f"the {name} is another" for name in {**before, **given} if before.get(name) != given.get(name)
+    ]
     return changes or identity.data_changes(folder.read_rows(), rows)

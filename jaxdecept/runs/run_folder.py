@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import os
 import shutil
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
@@ -28,7 +30,7 @@ class Row(NamedTuple):
     """What a run remembers of each row of its data."""
 
     id: str
-    text: str | None  # a fingerprint
+    text: str | None  # a fingerprint, also of any further columns that the model reads
     words: str | None  # a fingerprint that ignores case, spacing and punctuation
     audio: str | None  # a fingerprint, if the model reads audio
     label: int
@@ -36,10 +38,22 @@ class Row(NamedTuple):
     split: str  # "train", "validation", "test" or "unused"; in a cross-validation, "fold NAME"
 
 
+class Seen(NamedTuple):
+    """The rows of a run's data, and how to recognise their copies."""
+
+    rows: list[Row]
+    signatures: Signatures | None
+
+
 class RunFolder:
     """`run.json` is written first and marks the folder as a run; `metrics.json`, last, marks it finished."""
 
     def __init__(self, path: str | Path) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise RunError(
+                f"A run is named by its folder, and not by a {type(path).__name__}. "
+                "For a model in memory, call model.save(folder) first."
+            )
         self.path = files.local_path(path)
         self.checkpoints = self.path / "checkpoints"
         self.folds = self.path / "folds"
@@ -47,6 +61,7 @@ class RunFolder:
         self.splits = self.path / "splits.csv"
         self.predictions = self.path / "predictions.csv"
         self.report = self.path / "report.html"
+        self._earlier = self.path / "earlier"
         self._record = self.path / "run.json"
         self._config = self.path / "config.toml"
         self._rows = self.path / "rows.json"
@@ -97,7 +112,9 @@ class RunFolder:
             path.replace(self.path / path.name)
         finished.path.rmdir()
 
-    def start(self, config: Config, rows: list[Row], source: str, split_rules: int) -> None:
+    def start(
+        self, config: Config, rows: list[Row], source: str, split_rules: int, given: Mapping[str, str]
+    ) -> None:
         """Drop what an earlier run wrote here, and describe the new one."""
         self._clear()
         record = {
@@ -108,6 +125,8 @@ class RunFolder:
             "config": config.to_table(),
             "packages": {name: _version(name) for name in _PACKAGES},
         }
+        if given:
+            record["given"] = given
         write_text(self._record, json.dumps(record, indent=2))
         write_text(self._config, config.to_toml())
         write_text(self._rows, json.dumps(rows))
@@ -117,7 +136,7 @@ class RunFolder:
         self._metrics.unlink(missing_ok=True)
         for file in self.predictions, self.splits, self.report, self._reading, self._signatures:
             file.unlink(missing_ok=True)
-        for folder in self.model, self.folds:
+        for folder in self.model, self.folds, self._earlier:
             shutil.rmtree(folder, ignore_errors=True)
 
     def write_report(self, kind: str, results: dict[str, Any], test: Corpus, p: np.ndarray) -> None:
@@ -140,6 +159,23 @@ class RunFolder:
         if reading:
             write_text(self._reading, json.dumps(dataclasses.asdict(reading), indent=2))
         write_arrays(self.path, signatures.as_arrays(), _SIGNATURES)
+
+    def write_earlier(self, seen: Sequence[Seen]) -> None:
+        """Remember the rows of the runs that this one started from."""
+        for number, (rows, signatures) in enumerate(seen, start=1):
+            folder = RunFolder(self._earlier / str(number))
+            write_text(folder._rows, json.dumps(rows))
+            if signatures:
+                folder.write_origin(None, signatures)
+
+    def read_seen(self) -> list[Seen]:
+        """This run's rows, and then those of the runs that it started from."""
+        folders = [self, *map(RunFolder, sorted(self._earlier.glob("*/")))]
+        return [Seen(folder.read_rows(), folder.read_signatures()) for folder in folders]
+
+    def read_given(self) -> dict[str, str]:
+        """Fingerprints of what a script gave the run beside its config."""
+        return self._read_record().get("given", {})
 
     def read_reading(self) -> Reading | None:
         """The columns and labels of the table that the run was trained on; None if it remembers none."""

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from jaxdecept import metrics
-from jaxdecept.data import Corpus, write_table
-from jaxdecept.data.corpus import require_corpus
+from jaxdecept.data import Corpus, CorpusSource, read_corpus, write_table
 from jaxdecept.errors import DataError
 
 log = logging.getLogger(__name__)
 
 
 def usable_rows(
-    corpus: Corpus, columns: Collection[str], *, skip_bad_audio: bool
+    corpus: CorpusSource, columns: Collection[str], *, skip_bad_audio: bool
 ) -> tuple[Corpus, dict[str, str]]:
     """Check any audio in `columns` before long work. Gives the rows to use, and why ids were skipped."""
-    require_corpus(corpus)
+    corpus = read_corpus(corpus)
     corpus.require(*columns, purpose="this work")
     if "audio" not in columns:
         return corpus, {}

@@ -10,20 +10,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import optax
 
 from jaxdecept.classifiers.protocol import Classifier, Fitted, Task
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.config.reading import Config, ConfigSource, read_config
-from jaxdecept.data import Corpus, Split, split_corpus, write_table
-from jaxdecept.devices import is_first_host
+from jaxdecept.data import CorpusSource, Split, read_corpus, split_corpus
+from jaxdecept.data.splitting.splits import split_unseen
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.inputs.base import Shared
-from jaxdecept.runs.baselines import baseline_scores
+from jaxdecept.runs.held_out import held_out, with_validation_held_out
 from jaxdecept.runs.job_data import JobData
 from jaxdecept.runs.resuming import OpenRun, open_run
 from jaxdecept.runs.run_folder import RunFolder
-from jaxdecept.runs.scoring import score_heads, write_predictions
+from jaxdecept.runs.script import Callback, Script, checked_script
 from jaxdecept.runs.searched_rows import keep_rules_of_search, refuse_searched
+from jaxdecept.runs.trained_run import StoredRun, TrainedRun, notes, sizes, write_splits
 
 log = logging.getLogger(__name__)
 
@@ -41,57 +43,92 @@ class PlannedRun(NamedTuple):
     config: Config
     data: JobData
     split: Split
-    out: str | Path
+    out: str | Path | None
     name: str = ""  # which run of its job it is, in the log
+    script: Script = Script()
 
 
 def train(
     config: ConfigSource,
-    corpus: Corpus,
-    out: str | Path,
+    corpus: CorpusSource,
+    out: str | Path | None = None,
     *,
     overrides: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     skip_bad_audio: bool = False,
+    optimizer: optax.GradientTransformation | None = None,
+    callbacks: Sequence[Callback] = (),
+    start_from: str | Path | Classifier | None = None,
 ) -> Classifier:
-    """Train, score the test part and save it all in the folder `out`.
+    """Train a model and score it on the test part.
 
-    `config` is a preset's name, a TOML file, a table or a `Config`; `overrides` has dotted keys.
-    The same call again resumes an unfinished run and loads a finished one. Other data or settings
-    are refused. With `overwrite`, a new run replaces the old one once it has finished.
+    >>> days = "Monday Tuesday Friday Sunday".split() * 5
+    >>> texts = [f"{start} {day}" for start in ("I was in on", "honestly never") for day in days]
+    >>> model = train("ngram", {"text": texts, "label": ["truth"] * 20 + ["lie"] * 20})
+    >>> model.metrics["test"]["accuracy"], (model.predict_proba(["honestly no"]) > 0.5).tolist()
+    (1.0, [True])
+
+    Args:
+        config: A preset's name, a TOML file, a table or a `Config`.
+        corpus: Labelled rows, as anything that `read_corpus` takes.
+        out: The run's folder. The same call again resumes an unfinished run and loads a finished one.
+            Without it no run is written until `model.save`.
+        overrides: Settings by dotted key, as in `{"train.epochs": 3}`.
+        overwrite: Whether a new run replaces what is in `out`, once it has finished.
+        skip_bad_audio: Whether rows with unusable audio are left out, rather than refused.
+        optimizer: Any Optax transformation. It replaces the rates, decay, clipping and schedule of `[train]`.
+        callbacks: Each is called with every epoch's record, and may give True to stop.
+        start_from: A run's folder or a model, whose weights, scalers and vocabulary this run starts from.
+            Rows that it learnt from are not held out, here or in `evaluate`.
+
+    Raises:
+        ConfigError: A setting or an argument is unknown, or does not suit the model.
+        DataError: The data cannot be read or split.
+        RunError: `out` holds other work, or `start_from` is no finished run.
+        TrainingError: The loss turned non-finite.
     """
     config = read_config(config, overrides)
-    data = JobData(corpus, make_classifier(config).columns, skip_bad_audio=skip_bad_audio)
-    split = _planned(config, data, out, overwrite=overwrite)
-    data.announce(config.split.by)
-    return train_runs([PlannedRun(config, data, split, out)], overwrite=overwrite) or load(out)
+    with checked_script(config, optimizer, callbacks, start_from) as script:
+        corpus = read_corpus(corpus, like=script.reading)
+        data = JobData(corpus, make_classifier(config).columns, skip_bad_audio=skip_bad_audio)
+        split = _planned(config, data, out, script, overwrite=overwrite)
+        data.announce(config.split.by)
+        model = train_runs([PlannedRun(config, data, split, out, script=script)], overwrite=overwrite)
+    return model or load(out or "")
 
 
 def train_seeds(
     config: ConfigSource,
-    corpus: Corpus,
+    corpus: CorpusSource,
     out: str | Path,
     seeds: int,
     *,
     overrides: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     skip_bad_audio: bool = False,
+    start_from: str | Path | Classifier | None = None,
 ) -> list[Path]:
-    """Train a run in `out`/seed-N for so many seeds, from the config's own on. The rest is as in `train`."""
+    """Train a run in `out`/seed-N for so many `seeds`, from the config's own on, and give their folders.
+
+    `config`, `corpus`, `overrides`, `overwrite`, `skip_bad_audio`, `start_from` and the errors are `train`'s.
+    """
     config = read_config(config, overrides)
     if seeds < 1:
         raise ConfigError("Give --seeds a number above 0.")
     parent = RunFolder(out)
     parent.require_no_run()
-    data = JobData(corpus, make_classifier(config).columns, skip_bad_audio=skip_bad_audio)
-    plans = []  # all of them first, so that any refusal comes before any training
-    for seed in range(config.seed, config.seed + seeds):
-        run = parent.path / f"seed-{seed}"
-        split = _planned(config.with_seed(seed), data, run, overwrite=overwrite)
-        plans.append(PlannedRun(config.with_seed(seed), copy.copy(data), split, run, f"Seed {seed}"))
-    data.announce(config.split.by)
-    train_runs(plans, overwrite=overwrite)
-    return [Path(plan.out) for plan in plans]
+    runs = {seed: parent.path / f"seed-{seed}" for seed in range(config.seed, config.seed + seeds)}
+    with checked_script(config, start_from=start_from) as script:
+        corpus = read_corpus(corpus, like=script.reading)
+        data = JobData(corpus, make_classifier(config).columns, skip_bad_audio=skip_bad_audio)
+        plans = []  # all of them first, so that any refusal comes before any training
+        for seed, run in runs.items():
+            own = config.with_seed(seed)
+            split = _planned(own, data, run, script, overwrite=overwrite)
+            plans.append(PlannedRun(own, copy.copy(data), split, run, f"Seed {seed}", script))
+        data.announce(config.split.by)
+        train_runs(plans, overwrite=overwrite)
+    return list(runs.values())
 
 
 def train_runs(
@@ -127,80 +164,79 @@ def _train_together(
 ) -> Classifier | None:
     corpus = plans[0].data.corpus
     columns = make_classifier(plans[0].config).columns
-    runs: list[OpenRun] = []
-    tasks: list[Task] = []
+    open_plans: list[tuple[PlannedRun, OpenRun | None]] = []
     with ExitStack() as held:
         for plan in plans:
-            rows = plan.data.rows(plan.split.names(len(corpus)), columns)
-            run = held.enter_context(
-                open_run(RunFolder(plan.out), plan.config, plan.data, rows, overwrite=overwrite)
-            )
-            if run is None:
-                continue
-            if is_first_host():
-                write_table(run.folder.splits, {"id": corpus.ids, "split": [row.split for row in rows]})
-            runs.append(run)
-            tasks.append(Task(corpus, plan.split, shared, job_rows, run.folder.checkpoints, name=plan.name))
-        if not runs:
+            run = None
+            if plan.out is not None:
+                folder = RunFolder(plan.out)
+                rows = plan.data.rows(plan.split.names(len(corpus)), columns)
+                run = held.enter_context(
+                    open_run(
+                        folder, plan.config, plan.data, rows, overwrite=overwrite, given=plan.script.facts
+                    )
+                )
+                if run is None:
+                    continue
+                write_splits(run.folder, corpus, plan.split)
+            open_plans.append((plan._replace(config=run.config) if run else plan, run))
+        if not open_plans:
             return None
-        for note in dict.fromkeys(note for task in tasks for note in _notes(task, columns)):
+        tasks = [_task(plan, run, shared, job_rows) for plan, run in open_plans]
+        for note in dict.fromkeys(note for task in tasks for note in notes(corpus, task.split, columns)):
             log.warning("%s", note)
         for task in tasks:
-            sizes = ", ".join(f"{count} {name} rows" for name, count in _sizes(task.split).items())
-            log.info("%s: %s", task.name or corpus.source, sizes)
-        models = [make_classifier(run.config) for run in runs]
+            counts = ", ".join(f"{count} {name} rows" for name, count in sizes(task.split).items())
+            log.info("%s: %s", task.name or corpus.source, counts)
+        models = [make_classifier(plan.config) for plan, _ in open_plans]
 
         def finish(index: int, outcome: Fitted | Exception) -> None:
             if isinstance(outcome, Exception):
                 raise outcome
-            if is_first_host():
-                _write_run(runs[index], models[index], tasks[index], outcome, with_report)
+            plan, run = open_plans[index]
+            trained = TrainedRun(
+                plan.config, plan.data, plan.split, columns, plan.script, outcome, with_report
+            )
+            models[index].run = trained
+            models[index].reading = corpus.reading
+            if run:
+                trained.write(models[index], run)
 
-        # Matplotlib is slow to import, and compiling leaves Python idle.
-        held.enter_context(ThreadPoolExecutor(1)).submit(importlib.import_module, "jaxdecept.reports.html")
+        if plans[0].out is not None:  # Matplotlib is slow to import, and compiling leaves Python idle.
+            pool = held.enter_context(ThreadPoolExecutor(1))
+            pool.submit(importlib.import_module, "jaxdecept.reports.html")
         try:
             models[0].fit_together(models, tasks, finish)
         except DataError:
             if "audio" in columns:
                 corpus.check_audio(decode=True)  # names all the damaged files at once, with their rows
             raise
-    return None if run is None else models[-1]
+    return models[-1] if open_plans[-1][0].out == plans[-1].out else None
 
 
-def _sizes(split: Split) -> dict[str, int]:
-    return {"train": len(split.train), "validation": len(split.validation), "test": len(split.test)}
-
-
-def _notes(task: Task, columns: Sequence[str]) -> list[str]:
-    notes = list(task.split.notes)
-    if (table := task.corpus.features) and "audio" in columns:
-        notes.append(f"The acoustic features are the {len(table.names)} columns of a table made elsewhere.")
-    return notes
-
-
-def _write_run(run: OpenRun, model: Classifier, task: Task, fitted: Fitted, with_report: bool) -> None:
-    corpus = task.corpus
-    test = corpus.take(task.split.test)
-    results = score_heads(test, fitted.test) | {
-        "data": corpus.source,
-        "skipped": run.data.skipped,
-        "rows": _sizes(task.split),
-        "notes": _notes(task, model.columns),
-        "test_seconds": fitted.test_seconds,
-        "training": fitted.record,
-    }
-    if with_report:
-        results["baselines"] = baseline_scores(corpus, [task.split], with_audio="audio" in model.columns)
-        run.folder.write_report(run.config.model.kind, results, test, fitted.test["main"])
-    model.save(run.folder.model)
-    write_predictions(run.folder.predictions, test.ids, fitted.test["main"])
-    run.finish(results, fitted.test)
+def _task(plan: PlannedRun, run: OpenRun | None, shared: Shared, job_rows: np.ndarray) -> Task:
+    script = plan.script
+    return Task(
+        plan.data.corpus,
+        plan.split,
+        shared,
+        job_rows,
+        scratch=run.folder.checkpoints if run else None,
+        watch=script.watch if script.callbacks else None,
+        optimizer=script.optimizer,
+        name=plan.name,
+        start=script.start,
+    )
 
 
 def load(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Classifier:
-    """The classifier of a finished run. No code in the folder is run, and no network is used.
+    """The classifier of the finished run in the folder `run`. No code in it is run, and no network is used.
 
-    `overrides` may change how it computes, but not what it is.
+    `overrides` may change how it computes, but not what it is, as in `{"train.precision": "float32"}`.
+
+    Raises:
+        RunError: The folder is no finished run, is damaged, or needs a branch that is not registered.
+        ConfigError: An override would change the model.
     """
     if fixed := [key for key in overrides or () if key not in _FREE_AFTER_TRAINING]:
         raise ConfigError(
@@ -211,15 +247,25 @@ def load(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Classif
     folder.require_model()
     with folder.reading():
         model.restore(folder.model)
+    model.reading = folder.read_reading()
+    model.run = StoredRun(folder)
     return model
 
 
-def _planned(config: Config, data: JobData, out: str | Path, *, overwrite: bool) -> Split:
+def _planned(
+    config: Config, data: JobData, out: str | Path | None, script: Script, *, overwrite: bool
+) -> Split:
     """The split of the run in `out`."""
-    folder = RunFolder(out)
-    if not overwrite:
-        data.keep_rules_of(folder)
+    if out is not None and not overwrite:
+        data.keep_rules_of(RunFolder(out))
     keep_rules_of_search(config, data)
     split = split_corpus(data.corpus, config.split, config.seed, ties=data.ties)
+    if script.seen:
+        rows = data.rows([""] * len(data.corpus))
+        may_test = held_out(script.seen, data.ties, rows, data.columns)
+        may_validate = held_out(
+            list(map(with_validation_held_out, script.seen)), data.ties, rows, data.columns
+        )
+        split = split_unseen(data.ties, split, may_validate, may_test, config.split, config.seed)
     refuse_searched(config, data, [split.test])
     return split

@@ -18,8 +18,8 @@ from jaxdecept.analysis.adversarial.generator import Generator
 from jaxdecept.analysis.folder import Findings, cached_analysis
 from jaxdecept.batch import flat
 from jaxdecept.classifiers.neural import NeuralClassifier
-from jaxdecept.data import Corpus
-from jaxdecept.data.corpus import MAX_TEXT_CHARACTERS, require_corpus
+from jaxdecept.data import Corpus, CorpusSource, read_corpus
+from jaxdecept.data.corpus import MAX_TEXT_CHARACTERS
 from jaxdecept.data.splitting.splits import CLASSES
 from jaxdecept.data.tables.writing import as_columns
 from jaxdecept.engine.checkpoint import Checkpoints
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 def gan(
     run: str | Path,
-    corpus: Corpus,
+    corpus: CorpusSource,
     out: str | Path,
     *,
     overrides: Mapping[str, Any] | None = None,
@@ -47,6 +47,9 @@ def gan(
     """Train a GAN on the run's training rows of each class, write a report, and give the results.
 
     `overrides` has keys such as "gan.steps", and those of `load`. The same call resumes.
+
+    `corpus` is the run's own data, `out` a folder, and `overwrite` lets it replace other results there.
+    Raises `ConfigError` if `run` is no bert run, and `DataError` if the data lacks its training rows.
     """
     given = dict(overrides or {})
     own = {key.removeprefix("gan."): given.pop(key) for key in list(given) if key.startswith("gan.")}
@@ -60,6 +63,7 @@ def gan(
             f"A GAN starts from a bert run, and {run} is {RunFolder(run).read_config().model.kind}."
         )
     generator, pretrained = pretrained_generator(judge, stream, settings)
+    corpus = read_corpus(corpus, like=RunFolder(run).read_reading())
     texts = _training_pieces(RunFolder(run), corpus, stream, settings.length)
     tagging.check_data()
     adversaries = Adversaries(generator, judge.module, judge.devices, settings)
@@ -121,7 +125,6 @@ def pretrained_generator(
 
 def _training_pieces(run: RunFolder, corpus: Corpus, stream: Pieces, length: int) -> list[list[np.ndarray]]:
     """For each class, the ids of the run's training rows that are long enough for a crop."""
-    require_corpus(corpus)
     corpus.require("text", "label", purpose="a GAN")
     trained = {(row.id, row.text) for row in run.read_rows() if row.split == "train"}
     rows = corpus.take([key in trained for key in zip(corpus.ids, corpus.fingerprints("text"), strict=True)])

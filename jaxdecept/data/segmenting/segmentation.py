@@ -36,6 +36,9 @@ def segment(
     For a folder of recordings, `textgrid` and `keypresses` are folders of files with the recordings' names.
     `settings` are those of `UnitSettings`: tier, words, channel, pause, silence_db, deceptive, truthful
     and encoding.
+
+    `audio` is a recording or a folder, `speaker` names who speaks, and `overwrite` replaces an earlier
+    manifest. Raises `DataError` if a file cannot be read.
     """
     audio = local_path(audio)
     out = local_path(out)

@@ -25,6 +25,8 @@ _USUAL_FOLDS = 5
 
 @dataclass(frozen=True)
 class CrossvalSettings:
+    """The `[crossval]` table: how many `folds` or of which kind, and with how many `seeds` to repeat them."""
+
     folds: Annotated[int, msgspec.Meta(ge=2)] | Literal["auto", "official", "leave-one-speaker-out"] = "auto"
     seeds: PositiveCount = 1
 

@@ -18,11 +18,17 @@ CLASSES = ("truthful", "deceptive")
 
 _LEFT_OUT, _TRAIN, _VALIDATION, _TEST = range(-1, 3)
 _NOTABLE_MISS = 0.05
+_FAR_MORE = 2
 
 
 @dataclass(frozen=True)
 class SplitSettings:
-    """How rows are divided where the data does not say."""
+    """How rows are divided where the data does not say.
+
+    `by` says whether speakers stay apart, and `validation` and `test` are shares of the rows. `undersample`
+    balances the classes, and `train_on_validation` joins that part to training. Raises `ConfigError` if the
+    shares leave no training or test rows.
+    """
 
     by: Literal["speaker", "random"] = "speaker"
     validation: Rate = 0.15
@@ -40,7 +46,10 @@ class SplitSettings:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Sorted row indices of each part, and what a reader of the scores should know."""
+    """Sorted row indices of each part, and what a reader of the scores should know.
+
+    The parts are `train`, `validation` and `test`. `notes` are sentences.
+    """
 
     train: np.ndarray
     validation: np.ndarray
@@ -90,6 +99,62 @@ def split_around(ties: Ties, in_test: np.ndarray, settings: SplitSettings, seed:
     return _completed(
         ties, np.where(in_test, _TEST, _TRAIN), settings, seed, [], with_test=False, whole_test=True
     )
+
+
+def split_unseen(
+    ties: Ties,
+    split: Split,
+    may_validate: np.ndarray,
+    may_test: np.ndarray,
+    settings: SplitSettings,
+    seed: int,
+) -> Split:
+    """A split for a model that has learnt from some rows before. The masks tell which may be held out.
+
+    It is `split` without the others if that leaves most of its held-out rows, or if the data gives its parts.
+    """
+    corpus = ties.corpus
+    validation = split.validation[may_validate[split.validation]]
+    test = split.test[may_test[split.test]]
+    lost = len(split.validation) + len(split.test) - len(validation) - len(test)
+    if not lost:
+        return split
+    parts = np.full(len(corpus), _LEFT_OUT)
+    is_enough = 2 * len(validation) >= len(split.validation) and 2 * len(test) >= len(split.test)
+    if is_enough or corpus.splits or (corpus.folds and settings.by == "speaker"):
+        for part, rows in enumerate((split.train, validation, test)):
+            parts[rows] = part
+        notes = [*split.notes, f"Held-out rows that the earlier run learnt from were left out ({lost})."]
+    else:
+        parts = _carved_among(ties, {_TEST: may_test, _VALIDATION: may_validate}, settings, seed)
+        notes = ["The held-out parts were drawn from the rows that the earlier run did not learn from."]
+    if len(split.validation) and _VALIDATION not in parts:
+        notes.append("No rows were left to validate on, so the last epoch is kept.")
+    if len(set(np.asarray(corpus.labels)[parts == _TEST])) < 2:
+        raise DataError(
+            f"The run to start from learnt from so much of {corpus.source} that no test part with both "
+            "classes is left. Add new rows, or keep that run's data, seed and [split]."
+        )
+    return _completed(ties, parts, dataclasses.replace(settings, validation=0), seed, notes, with_test=True)
+
+
+def _carved_among(
+    ties: Ties, allowed: dict[int, np.ndarray], settings: SplitSettings, seed: int
+) -> np.ndarray:
+    """Each row's part. A part takes all of its allowed rows unless they are far more than its share."""
+    count = len(ties.corpus)
+    parts = np.full(count, _TRAIN)
+    group = ties.groups(np.arange(count), settings.by, parts=3, smallest_share=settings.test).numbers
+    for part, share in (_TEST, settings.test), (_VALIDATION, settings.validation):
+        chosen = allowed[part] & (parts == _TRAIN) & (share > 0)
+        if chosen.mean() > _FAR_MORE * share:
+            wanted = share / chosen.mean()
+            dealt = np.where(chosen, _TRAIN, _LEFT_OUT)
+            _carve(ties, dealt, {_TRAIN: 1 - wanted, part: wanted}, settings, np.random.default_rng(seed), [])
+            chosen = dealt == part
+        parts[np.isin(group, group[chosen]) & (parts == _TRAIN)] = _LEFT_OUT
+        parts[chosen] = part
+    return parts
 
 
 def require_splittable(corpus: Corpus) -> None:

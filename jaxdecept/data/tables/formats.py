@@ -126,11 +126,15 @@ def opened_parquet(path: Path) -> Iterator["pyarrow.parquet.ParquetFile"]:
 
 
 def arrow_cells(column: "pyarrow.Array | pyarrow.ChunkedArray") -> list[str]:
+    return list(map(as_cell, arrow_values(column)))
+
+
+def arrow_values(column: "pyarrow.Array | pyarrow.ChunkedArray") -> list[object]:
     import pyarrow
 
     if pyarrow.types.is_duration(column.type):  # Python's own durations hold no nanoseconds.
         column = column.cast(pyarrow.duration("us"), safe=False)
-    return list(map(as_cell, column.to_pylist()))
+    return column.to_pylist()
 
 
 def arff(file: TextFile) -> tuple[dict[str, bool], Iterator[tuple[int, list[str]]]]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import NoReturn, Self
@@ -12,6 +12,7 @@ from jaxdecept.data.tables import dialects, formats
 from jaxdecept.data.tables.formats import as_cell
 from jaxdecept.data.tables.text_files import TextFile, check_size, format_suffix, open_text
 from jaxdecept.data.tables.writing import unguard
+from jaxdecept.data.waveform import Waveform
 from jaxdecept.errors import DataError
 
 FORMATS = "CSV, TSV, Excel, JSON or Parquet"
@@ -36,6 +37,7 @@ class Table:
     encoding: str | None = None
     labels: Mapping[str, int] | None = None  # what a known corpus means by its label values
     hides_speakers: bool = False  # whether speakers are known to recur, though no column names them
+    waveforms: Mapping[str, Waveform] = field(default_factory=dict)  # by the cell that stands for each
 
     @classmethod
     def of(

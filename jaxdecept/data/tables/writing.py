@@ -19,6 +19,8 @@ def write_table(path: str | Path | None, columns: Mapping[str, Iterable[object]]
     """Write UTF-8 CSV, whole or not at all; with no path, to standard output.
 
     Text that looks like a formula gets an apostrophe in front.
+
+    `columns` has each column's values by its name.
     """
     lines = chain([columns], zip(*columns.values(), strict=True))
     rows = (list(map(_guard, line)) for line in lines)

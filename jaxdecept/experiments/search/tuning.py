@@ -15,7 +15,7 @@ from jaxdecept import files
 from jaxdecept.classifiers.protocol import Task
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.config.reading import Config, ConfigSource, read_config
-from jaxdecept.data import Corpus, Split, split_corpus, write_table
+from jaxdecept.data import Corpus, CorpusSource, Split, split_corpus, write_table
 from jaxdecept.errors import ConfigError, DataError, TrainingError
 from jaxdecept.experiments.search.gaussian_sampler import GaussianSampler
 from jaxdecept.experiments.search.study import BEST_CONFIG, TRIALS, opened_study, stored_record
@@ -35,7 +35,7 @@ _STRUCTURES_AT_ONCE = 2  # each is compiled, which takes a small model longer th
 
 def tune(
     config: ConfigSource,
-    corpus: Corpus,
+    corpus: CorpusSource,
     out: str | Path,
     *,
     overrides: Mapping[str, Any] | None = None,
@@ -47,6 +47,8 @@ def tune(
 
     The same call resumes the search, or joins it as one more worker. `storage` is an SQLAlchemy URL.
     Gives the best `config`, its varied `settings`, its `validation` score and the number of `trials`.
+
+    `config`, `corpus`, `overrides`, `overwrite`, `skip_bad_audio` and the errors are as in `train`.
     """
     config = read_config(config, overrides)
     out = files.local_path(out)
@@ -76,7 +78,7 @@ def tune(
         best = _write_results(study, configs, out)
     if best is None:
         raise TrainingError(f"No trial in {out} trained to its end. Lower the learning rates of the space.")
-    return best | {"data": corpus.source}
+    return best | {"data": data.corpus.source}
 
 
 def _split(config: Config, data: JobData, record: Mapping[str, Any] | None) -> Split:

@@ -86,13 +86,19 @@ _PLAIN = len(_ENERGY) + len(_SPECTRAL)  # contours that keep their zeros
 
 @jax.jit
 def is13_padded(samples: ArrayLike, lengths: ArrayLike) -> jax.Array:
-    """IS13 as a pure function: as `is09_padded`, but [B, 6373] in the order of `feature_names("is13")`."""
+    """IS13 as a pure function: as `is09_padded`, but [B, 6373] in the order of `feature_names("is13")`.
+
+    `samples` are [B, S] and `lengths` [B].
+    """
     return IS13.padded(samples, lengths)
 
 
 @jax.jit
 def compare_2016_padded(samples: ArrayLike, lengths: ArrayLike) -> jax.Array:
-    """ComParE 2016 as a pure function: as `is13_padded`, with the same names."""
+    """ComParE 2016 as a pure function: as `is13_padded`, with the same names.
+
+    `samples` are [B, S] and `lengths` [B].
+    """
     return COMPARE_2016.padded(samples, lengths)
 
 

@@ -19,6 +19,7 @@ from jaxdecept.features.acoustic.framing import (
     map_clips,
     map_padded,
     resized,
+    row_by_row,
     to_levels,
     zero_padding,
 )
@@ -76,6 +77,8 @@ class StatisticalSet:
     def padded(self, samples: ArrayLike, lengths: ArrayLike) -> jax.Array:
         """[B, S] samples, of which row b holds lengths[b] -> [B, len(names)], inside any JAX transform."""
         samples, lengths = checked_batch(samples, lengths)
+        if jax.export.is_symbolic_dim(samples.shape[0]):
+            return row_by_row(self.padded, samples, lengths)
         samples = jax.lax.stop_gradient(zero_padding(samples, lengths))
         samples = resized(samples, max(samples.shape[1], self.shortest))
         measures = map_padded(self.measure, self.framing, samples).swapaxes(0, 1)

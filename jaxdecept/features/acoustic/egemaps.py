@@ -53,7 +53,10 @@ _ONLY_EXTENDED = ("spectralFlux", "mfcc", "F2bandwidth", "F3bandwidth", "equival
 
 @jax.jit
 def egemapsv02_padded(samples: ArrayLike, lengths: ArrayLike) -> jax.Array:
-    """eGeMAPS as a pure function: as `is09_padded`, but [B, 88] as in `feature_names("egemapsv02")`."""
+    """eGeMAPS as a pure function: as `is09_padded`, but [B, 88] as in `feature_names("egemapsv02")`.
+
+    `samples` are [B, S] and `lengths` [B].
+    """
     return EGEMAPS.padded(samples, lengths)
 
 

@@ -22,6 +22,7 @@ from jaxdecept.features.acoustic.blocks import Item, block_frames, for_device, g
 from jaxdecept.features.acoustic.contours import divided
 
 AnyArray = TypeVar("AnyArray", np.ndarray, jax.Array)
+Result = TypeVar("Result")
 Kernel = Callable[..., jax.Array]  # [block_samples(F)] -> [F, D]
 
 FULL_SCALE = 32767  # openSMILE divides 16-bit samples by this
@@ -95,7 +96,7 @@ def windows(samples: jax.Array, starts: jax.Array, length: int) -> jax.Array:
 def checked_batch(samples: ArrayLike, lengths: ArrayLike) -> tuple[jax.Array, jax.Array]:
     """[B, S] float32 samples within ±1, scaled if they were signed integers, and [B] lengths within S."""
     samples, lengths = jnp.asarray(samples), jnp.asarray(lengths)
-    if samples.ndim != 2 or lengths.shape != samples.shape[:1] or not len(samples):
+    if samples.ndim != 2 or lengths.shape != samples.shape[:1] or samples.shape[0] == 0:
         raise DataError(
             "Give samples of shape [clips, samples] and lengths of shape [clips], for one clip or more, "
             f"not {list(samples.shape)} and {list(lengths.shape)}."
@@ -117,6 +118,14 @@ def zero_padding(values: jax.Array, lengths: jax.Array) -> jax.Array:
     """[B, S, ...] values with zeros after each row's length, whatever was there."""
     real = jnp.arange(values.shape[1]) < lengths[:, None]
     return jnp.where(jnp.expand_dims(real, range(2, values.ndim)), values, 0)
+
+
+def row_by_row(
+    padded: Callable[[jax.Array, jax.Array], Result], samples: jax.Array, lengths: jax.Array
+) -> Result:
+    """`padded` of a batch whose size is symbolic, as in `jax.export`: blocks need a known size."""
+    results = jax.vmap(padded)(samples[:, None], lengths[:, None])
+    return jax.tree.map(lambda values: values[:, 0], results)
 
 
 def map_padded(kernel: Kernel, framing: Framing, samples: jax.Array) -> jax.Array:

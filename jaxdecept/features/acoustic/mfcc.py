@@ -19,6 +19,7 @@ from jaxdecept.features.acoustic.framing import (
     checked_batch,
     map_clips,
     map_padded,
+    row_by_row,
     zero_padding,
 )
 from jaxdecept.features.acoustic.reference import SpeechFeaturesMfcc
@@ -52,9 +53,14 @@ def mfcc_padded(
     """[B, S] samples at 16 kHz, of which row b holds lengths[b] -> frames [B, T, 13] and counts [B].
 
     A pure function. Frames after a row's count are zero.
+
+    `window`, `step` and `fft_size` count samples. Raises `DataError` if the shapes are wrong.
     """
     framing = mfcc_framing(window, step, fft_size)
     samples, lengths = checked_batch(samples, lengths)
+    if jax.export.is_symbolic_dim(samples.shape[0]):
+        sized = functools.partial(mfcc_padded, window=window, step=step, fft_size=fft_size)
+        return row_by_row(sized, samples, lengths)
     emphasized = zero_padding(_emphasize(samples), lengths)
     counts = framing.count(lengths)
     frames = map_padded(functools.partial(_measure_frames, framing), framing, emphasized)

@@ -26,7 +26,12 @@ _initializer = nn.initializers.normal(0.02)
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BertConfig:
-    """The shape of an encoder. The defaults are those of bert-base-uncased."""
+    """The shape of an encoder. The defaults are those of bert-base-uncased.
+
+    `vocab_size`, `token_types`, `max_length` and `position_offset` size the embedder. Each of the `layers`
+    has `hidden_size`, `heads` and `intermediate_size`, with `layer_norm_epsilon`, `hidden_dropout` and
+    `attention_dropout`. Raises `ConfigError` if the heads do not divide the hidden size.
+    """
 
     vocab_size: int = 30522
     hidden_size: int = 768
@@ -169,6 +174,8 @@ class Bert(_BertModule):
 
     The layers' weights are `layer_0`, `layer_1` and so on, or stacks from `stack_layers`. Either way one
     layer is compiled, but a gradient first copies separate weights into a stack.
+
+    `config` is its shape. Without `allow_fused_attention`, it never uses cuDNN's kernel.
     """
 
     def setup(self) -> None:

@@ -65,6 +65,9 @@ def load_bert(name_or_folder: str | Path, *, dtype: DTypeLike = jnp.float32) -> 
     """A pretrained encoder and its float32 variables, from a Hub name or a folder.
 
     The masked-LM head is loaded where the checkpoint has one. A pooler or a task's head is left out.
+
+    `name_or_folder` holds safetensors, and `dtype` is that of the arithmetic. Raises a `JaxdeceptError` for
+    another architecture, and for a weight that is missing or misshapen.
     """
     config = read_bert_config(name_or_folder)
     weights = _Weights(name_or_folder, config)
