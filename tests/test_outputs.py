@@ -163,5 +163,6 @@ def test_several_hosts_share_a_compile_cache_or_have_none(monkeypatch, chosen, c
     made = {}
     config = argparse.Namespace(values={"jax_compilation_cache_dir": chosen}, update=made.__setitem__)
     monkeypatch.setattr("jax.config", config)
+    monkeypatch.setenv("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "10")
     configure_jax(several_hosts=True)
     assert made == changes
