@@ -1,6 +1,7 @@
 """Several corpora as one, in which equal ids and speakers' names stay distinct."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import TypeVar
@@ -9,6 +10,7 @@ import numpy as np
 
 from jaxdecept.data.corpus import Corpus, Features
 from jaxdecept.data.splitting.groups import Ties
+from jaxdecept.data.understanding import Reading
 from jaxdecept.errors import DataError
 
 Cell = TypeVar("Cell")
@@ -53,6 +55,7 @@ def pool(corpora: Sequence[Corpus]) -> Corpus:
         folds=joined(lambda corpus: corpus.folds),
         metadata={"corpus": numbers} | metadata,
         source=" + ".join(corpus.source for corpus in corpora),
+        reading=_common_reading(corpora),
     )
     if not (pooled.texts or pooled.clips or pooled.features):
         raise DataError(f"{pooled.source} share neither texts nor audio. Pool corpora of one kind.")
@@ -76,6 +79,20 @@ def _speakers(corpora: Sequence[Corpus], numbers: Sequence[int]) -> list[str] | 
             Ties(corpus, listen=False).refuse_unknown_speakers()
     names = chain.from_iterable(corpus.speakers or [""] * len(corpus) for corpus in corpora)
     return list(map(_in_corpus, names, numbers))
+
+
+def _common_reading(corpora: Sequence[Corpus]) -> Reading | None:
+    """How later tables are to be read, if all of these were read in one way."""
+    readings = [corpus.reading for corpus in corpora if corpus.reading]
+    if len(readings) < len(corpora) or any(other.columns != readings[0].columns for other in readings):
+        return None
+    meanings = [pair for reading in readings for pair in reading.labels.items()]
+    if len(set(meanings)) > len(dict(meanings)):
+        return None
+    counts: Counter[str] = Counter()
+    for reading in readings:
+        counts.update(reading.label_counts)
+    return Reading(readings[0].columns, labels=dict(meanings), label_counts=dict(counts))
 
 
 def _features(corpora: Sequence[Corpus]) -> Features | None:

@@ -172,3 +172,11 @@ def test_a_pooled_runs_speakers_are_known_in_their_own_corpus(small_corpus, tmp_
     trained = next(index for index, row in enumerate(rows) if row.split == "train")
     more = {"text": ["something new"], "label": [0], "speaker": [own["speaker"][trained]]}
     assert jaxdecept.evaluate(tmp_path, {name: own[name] + more[name] for name in own})["test"]["n"] == scored
+
+
+def test_later_tables_are_read_like_the_pooled_ones():
+    table = {"story": ["a", "b"], "label": [0, 1]}
+    pooled = read_corpus([table, table], columns={"text": "story"}, deceptive=0)
+    assert read_corpus(table, like=pooled.reading).labels.tolist() == [1, 0]
+    opposed = [read_corpus(table, columns={"text": "story"}, deceptive=value) for value in (0, 1)]
+    assert read_corpus(opposed).reading is None
