@@ -4,6 +4,7 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self
@@ -22,8 +23,11 @@ from jaxdecept.classifiers.protocol import Task
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.config.reading import Config, ConfigSource, FusionModel, read_config
 from jaxdecept.data import Clip, Corpus, CorpusSource, Features, read_corpus, split_corpus
-from jaxdecept.data.reading import read_rows
-from jaxdecept.data.tables.frames import column_values, frame_columns, is_frame
+from jaxdecept.data.columns import is_speaker_name, locate
+from jaxdecept.data.reading import column_mapping, read_rows
+from jaxdecept.data.tables.formats import as_cell
+from jaxdecept.data.tables.frames import column_values, frame_columns, is_frame, read_frame
+from jaxdecept.data.tables.reading import name_key
 from jaxdecept.errors import ConfigError, DataError, JaxdeceptError
 from jaxdecept.runs.job_data import JobData
 
@@ -89,7 +93,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """
         config = read_config(self.config, self.overrides)
         model = make_classifier(config)
-        corpus = self._corpus(X, model.columns, reset=True)
+        corpus = self._corpus(X, model.columns, reset=True, with_speakers=groups is None)
         self.classes_, labels = _two_classes(y)
         speakers = corpus.speakers if groups is None else _speakers(groups)
         corpus = dataclasses.replace(corpus, labels=labels, speakers=speakers, splits=None, folds=None)
@@ -108,7 +112,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Rows) -> np.ndarray:
         """[N, 2] in the order of `classes_`. Raises `DataError` if the rows of `X` cannot be used."""
         check_is_fitted(self, "model_")
-        p = self.model_.predict_proba(self._corpus(X, self.model_.columns, reset=False))
+        p = self.model_.predict_proba(self._corpus(X, self.model_.columns, reset=False, with_speakers=False))
         return np.column_stack([1 - p, p])
 
     def predict(self, X: Rows) -> np.ndarray:
@@ -148,12 +152,21 @@ class Estimator(ClassifierMixin, BaseEstimator):
                     Path(folder, name).write_bytes(content)
                 self.model_.restore(Path(folder))
 
-    def _corpus(self, X: Any, columns: Sequence[str], *, reset: bool) -> Corpus:
+    def _corpus(self, X: Any, columns: Sequence[str], *, reset: bool, with_speakers: bool) -> Corpus:
         if tuple(columns) == ("audio",) and not _holds_recordings(X):
             matrix = validate_data(self, X, reset=reset, dtype=np.float32)
-            names = getattr(self, "feature_names_in_", range(matrix.shape[1]))
-            return Corpus(features=Features(names, matrix), source="X")
-        return _read(X, columns, self.columns)
+            names = list(map(str, getattr(self, "feature_names_in_", range(matrix.shape[1]))))
+            mapping = _mapping(self.columns, with_speakers=True)
+            named = set(map(name_key, [*_LEFT_TO_SCIKIT_LEARN, *mapping.values()]))
+            is_feature = [name_key(name) not in named and not is_speaker_name(name) for name in names]
+            speakers = None
+            if with_speakers and not all(is_feature):
+                table = read_frame({name: X[name] for name in compress(names, np.logical_not(is_feature))})
+                at = locate(table, mapping, {})
+                speakers = table.columns[at["speaker"]] if "speaker" in at else None
+            vectors = Features(list(compress(names, is_feature)), matrix[:, is_feature])
+            return Corpus(features=vectors, speakers=speakers, source="X")
+        return _read(X, columns, _mapping(self.columns, with_speakers=with_speakers))
 
 
 class AcousticFeatures(TransformerMixin, BaseEstimator):
@@ -194,7 +207,8 @@ class AcousticFeatures(TransformerMixin, BaseEstimator):
             DataError: It names all the recordings that cannot be read.
         """
         self.get_feature_names_out()
-        clips = _read(X, ["audio"], self.columns).recordings(f"computing {self.kind}")
+        corpus = _read(X, ["audio"], _mapping(self.columns, with_speakers=False))
+        clips = corpus.recordings(f"computing {self.kind}")
         return features.extract(clips, self.kind, backend=self.backend, cache=self.cache)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
@@ -211,9 +225,16 @@ class AcousticFeatures(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _read(X: Any, needed: Sequence[str], columns: Mapping[str, str | Sequence[str]] | None) -> Corpus:
+def _mapping(columns: Mapping[str, str | Sequence[str]] | None, *, with_speakers: bool) -> dict[str, str]:
+    if not isinstance(columns, Mapping | None):
+        raise ConfigError('`columns` must be a dict, such as {"text": "review"}.')
+    mapping = _LEFT_TO_SCIKIT_LEARN | column_mapping((columns or {}).items())
+    return mapping if with_speakers else mapping | {"speaker": ""}
+
+
+def _read(X: Any, needed: Sequence[str], columns: Mapping[str, str]) -> Corpus:
     if is_frame(X):
-        return read_corpus(X, columns={**_LEFT_TO_SCIKIT_LEARN, **(columns or {})})
+        return read_corpus(X, columns=columns)
     return read_rows(X, needed)
 
 
@@ -232,16 +253,18 @@ def _two_classes(y: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
     """The classes, and each row's index among them. scikit-learn's checks look for these words."""
     if y is None:
         raise DataError("Estimator requires y to be passed, but the target y is None. Give each row's label.")
-    y = column_or_1d(y, warn=True)
-    check_classification_targets(y)
-    classes, labels = np.unique(y, return_inverse=True)
-    if type_of_target(y) != "binary":
+    values = column_or_1d(y, warn=True)
+    if len({isinstance(value, str) for value in values}) > 1:
+        raise DataError("A label in y is missing, or is a number among names. Correct it, or remove the row.")
+    check_classification_targets(values)
+    classes, labels = np.unique(values, return_inverse=True)
+    if type_of_target(values) != "binary":
         raise DataError(f"Only binary classification is supported, and y has {len(classes)} classes.")
     return classes, labels
 
 
 def _speakers(groups: ArrayLike) -> tuple[str, ...]:
-    return tuple("" if name is None else str(name) for name in column_values(groups, "groups"))
+    return tuple(map(as_cell, column_values(groups, "groups")))
 
 
 def _branches(config: Config) -> list[type[Branch]]:

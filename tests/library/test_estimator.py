@@ -96,3 +96,22 @@ def test_mistakes_name_the_mend(frame):
         Estimator("hybrid").fit(frame.text, frame.label)
     with pytest.raises(ConfigError, match="frames"):
         AcousticFeatures("mfcc").fit(frame)
+
+
+def test_numbered_speakers_and_ids_are_no_features(monkeypatch):
+    rows, tasks = np.arange(80), []
+    alone = jaxdecept.estimator.Task.alone
+    monkeypatch.setattr(jaxdecept.estimator.Task, "alone", lambda *a: tasks.append(alone(*a)) or tasks[-1])
+    table = pd.DataFrame({"id": rows, "pitch": np.sin(rows), "speaker": rows // 4, "label": rows % 2})
+    assert clone(FOREST).fit(table, table.label).predict_proba(table).shape == (80, 2)
+    assert list(tasks[0].corpus.features.names) == ["pitch"]
+    assert list(tasks[0].corpus.speakers) == list(map(str, table.speaker))
+
+
+def test_groups_settle_who_the_speaker_is(frame, small_corpus):
+    table = frame.assign(author=small_corpus.speakers, participant=range(len(frame)))
+    assert len(Estimator("ngram").fit(table, table.label, groups=table.author).predict(table)) == len(table)
+    with pytest.raises(DataError, match="label in y is missing"):
+        Estimator("ngram").fit(["a", "b"], ["lie", None])
+    with pytest.raises(ConfigError, match="must be a dict"):
+        Estimator("ngram", columns="text").fit(frame, frame.label)
