@@ -85,6 +85,12 @@ def preset_names() -> list[str]:
     return sorted(path.relative_to(_PRESETS).with_suffix("").as_posix() for path in _PRESETS.rglob("*.toml"))
 
 
+def check_overrides(overrides: object) -> None:
+    has_names = isinstance(overrides, Mapping) and all(isinstance(key, str) for key in overrides)
+    if overrides is not None and not has_names:
+        raise ConfigError('`overrides` must be a dict with dotted keys, such as {"train.epochs": 3}.')
+
+
 def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
     """A config from a preset's name, a TOML file or a table. `overrides` has dotted keys.
 
@@ -97,8 +103,7 @@ def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
         raise ConfigError(
             f"A {type(source).__name__} is no config. Give a preset's name, a TOML file or a dict."
         )
-    if not isinstance(overrides, Mapping | None):
-        raise ConfigError('`overrides` must be a dict with dotted keys, such as {"train.epochs": 3}.')
+    check_overrides(overrides)
     table = _as_table(source)
     for key, value in (overrides or {}).items():
         value = value.item() if isinstance(value, np.generic) else value  # as a search draws them

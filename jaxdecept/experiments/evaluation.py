@@ -8,11 +8,10 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.data import Corpus, CorpusSource, read_corpus
-from jaxdecept.data.corpus import speaker_key
 from jaxdecept.data.splitting.groups import Ties
 from jaxdecept.errors import DataError
 from jaxdecept.runs.baselines import MAJORITY
-from jaxdecept.runs.held_out import held_out
+from jaxdecept.runs.held_out import held_out, namesake_notes
 from jaxdecept.runs.identity import describe_rows, match_rows
 from jaxdecept.runs.run_folder import Row, RunFolder
 from jaxdecept.runs.scoring import score_heads, usable_rows
@@ -47,14 +46,12 @@ def evaluate(
     model = load(run, overrides)
     corpus = read_corpus(corpus, like=model.reading)
     corpus, skipped = usable_rows(corpus, [*model.columns, "label"], skip_bad_audio=skip_bad_audio)
-    rows = RunFolder(run).read_rows()
+    seen = RunFolder(run).read_seen()
     test = scored_rows(run, corpus, model.columns, include_seen=include_seen)
-    known = {speaker_key(row.speaker) for row in rows if row.split == "train" and row.speaker}
     notes = [NOT_HELD_OUT] if include_seen else []
-    if shared := known.intersection(map(speaker_key, set(test.speakers or ()))):
-        notes.append(f"{len(shared)} of these speakers have the name of a speaker in the training rows.")
+    notes += namesake_notes(seen, test.speakers)
     facts = {"data": corpus.source, "left_out": len(corpus) - len(test), "skipped": skipped, "notes": notes}
-    trained = [row.label for row in rows if row.split == "train"]
+    trained = [row.label for row in seen[0].rows if row.split == "train"]
     commoner = np.full(len(test), np.mean(trained) > 0.5, float)
     baseline = {"name": MAJORITY, "is_label": False} | metrics.score(np.asarray(test.labels), commoner)
     return score_heads(test, model.predict_heads(test)) | facts | {"baselines": [baseline]}

@@ -34,6 +34,17 @@ def with_validation_held_out(seen: Seen) -> Seen:
     return seen._replace(rows=rows)
 
 
+def namesake_notes(seen: Sequence[Seen], speakers: Sequence[str] | None) -> list[str]:
+    """A sentence if any of these held-out `speakers` is named like one that the runs trained on."""
+    trained = {speaker_key(row.speaker or "") for run in seen for row in run.rows if row.split == "train"}
+    known = trained | set(map(_unpooled, trained))
+    names = set(map(speaker_key, set(speakers or ()))) - {""}
+    shared = [name for name in names if name in known or _unpooled(name) in trained]
+    if not shared:
+        return []
+    return [f"{len(shared)} of these speakers have the name of a speaker in the training rows."]
+
+
 def _given_away(run: Seen, ties: Ties, rows: list[Row], columns: Collection[str]) -> np.ndarray:
     """[N] the copies of rows that the run learnt from, and the rows of recordings and speakers kept apart."""
     recorded, stored = run

@@ -94,6 +94,10 @@ class RunFolder:
         predictions = self.read_heads()["main"].tolist()
         return files.fingerprint([self.read_settings(), self.read_rows(), predictions])
 
+    def stamp(self) -> bytes:
+        """Differs once the run has been replaced or removed."""
+        return self._metrics.read_bytes() if self._metrics.is_file() else b""
+
     def require_no_run(self) -> None:
         """For a folder that is to hold runs."""
         if self.has_training:

@@ -23,8 +23,6 @@ from jaxdecept.runs.run_folder import RunFolder, Seen
 
 Callback = Callable[[Epoch], object]
 
-_DEEPEST = 12  # functions within functions, in an optimizer
-
 
 @dataclass(frozen=True, eq=False)
 class Script:
@@ -38,7 +36,7 @@ class Script:
     @property
     def facts(self) -> dict[str, str]:
         """Fingerprints for run.json, so that only the same work resumes."""
-        optimizer = files.fingerprint(_described(self.optimizer, _DEEPEST)) if self.optimizer else ""
+        optimizer = files.fingerprint(_described(self.optimizer)) if self.optimizer else ""
         facts = {"optimizer": optimizer, "run to start from": self.start_fingerprint}
         return {name: fingerprint for name, fingerprint in facts.items() if fingerprint}
 
@@ -56,6 +54,8 @@ def checked_script(
     start_from: str | Path | Classifier | None = None,
 ) -> Iterator[Script]:
     """The arguments of `train`, for as long as it trains. Raises `ConfigError` if one does not fit."""
+    if isinstance(optimizer, optax.MultiSteps):
+        optimizer = optimizer.gradient_transformation()
     if not isinstance(optimizer, optax.GradientTransformation | None):
         raise ConfigError(
             f"The optimizer must be an Optax transformation, such as optax.lion(1e-4), not {optimizer!r}."
@@ -101,15 +101,21 @@ def _outline(config: Config) -> str:
     return f"{name} on {' and '.join(sorted(make_classifier(config).columns))}"
 
 
-def _described(value: object, depth: int) -> object:
+def _described(value: object, within: tuple[int, ...] = ()) -> object:
     """Names and numbers that tell one optimizer from another. Optax keeps its settings in closures."""
     parts: Sequence[object]
     if isinstance(value, str | int | float | None):
         return value
+    if id(value) in within:  # a function that calls itself
+        return None
     if isinstance(value, types.FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         numbers = [x for x in value.__code__.co_consts if isinstance(x, int | float)]
-        parts = [value.__name__, *cells, *numbers]
+        parts = [value.__name__, *cells, *numbers, value.__defaults__]
+    elif isinstance(value, types.MethodType):
+        parts = [value.__func__, value.__self__]
+    elif isinstance(value, optax.MultiSteps):
+        parts = [vars(value)]
     elif isinstance(value, functools.partial):
         parts = [value.func, value.args, value.keywords]
     elif isinstance(value, Mapping):
@@ -118,4 +124,4 @@ def _described(value: object, depth: int) -> object:
         parts = value
     else:
         return str(value) if getattr(value, "shape", None) == () else type(value).__name__
-    return [_described(part, depth - 1) for part in parts] if depth else None
+    return [_described(part, (*within, id(value))) for part in parts]

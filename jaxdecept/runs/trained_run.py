@@ -73,13 +73,22 @@ class TrainedRun:
 @dataclass(frozen=True)
 class StoredRun:
     folder: RunFolder
+    stamp: bytes  # of the folder, when the model was loaded
 
     @property
     def metrics(self) -> dict[str, Any]:
+        self._require_unchanged()
         return self.folder.read_metrics()
 
+    def _require_unchanged(self) -> None:
+        if self.folder.stamp() != self.stamp:
+            raise RunError(
+                f"{self.folder.path} no longer holds the run that this model was loaded from. "
+                "Load it again, and save a model before its folder is replaced or moved."
+            )
+
     def save(self, model: Classifier, out: str | Path, *, overwrite: bool) -> None:
-        self.folder.require_finished()
+        self._require_unchanged()
         folder = _free_folder(out, overwrite)
         with folder.claimed():
             copy = folder.replacement()

@@ -1,6 +1,7 @@
 """Training a classifier into a run folder, and loading it again."""
 
 import copy
+import dataclasses
 import importlib
 import logging
 from collections.abc import Mapping, Sequence
@@ -14,12 +15,12 @@ import optax
 
 from jaxdecept.classifiers.protocol import Classifier, Fitted, Task
 from jaxdecept.config.factory import make_classifier
-from jaxdecept.config.reading import Config, ConfigSource, read_config
+from jaxdecept.config.reading import Config, ConfigSource, check_overrides, read_config
 from jaxdecept.data import CorpusSource, Split, read_corpus, split_corpus
 from jaxdecept.data.splitting.splits import split_unseen
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.inputs.base import Shared
-from jaxdecept.runs.held_out import held_out, with_validation_held_out
+from jaxdecept.runs.held_out import held_out, namesake_notes, with_validation_held_out
 from jaxdecept.runs.job_data import JobData
 from jaxdecept.runs.resuming import OpenRun, open_run
 from jaxdecept.runs.run_folder import RunFolder
@@ -238,6 +239,7 @@ def load(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Classif
         RunError: The folder is no finished run, is damaged, or needs a branch that is not registered.
         ConfigError: An override would change the model.
     """
+    check_overrides(overrides)
     if fixed := [key for key in overrides or () if key not in _FREE_AFTER_TRAINING]:
         raise ConfigError(
             f"'{fixed[0]}' is fixed by training. Only these can change: {', '.join(_FREE_AFTER_TRAINING)}."
@@ -248,7 +250,7 @@ def load(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Classif
     with folder.reading():
         model.restore(folder.model)
     model.reading = folder.read_reading()
-    model.run = StoredRun(folder)
+    model.run = StoredRun(RunFolder(folder.path.absolute()), folder.stamp())
     return model
 
 
@@ -267,5 +269,7 @@ def _planned(
             list(map(with_validation_held_out, script.seen)), data.ties, rows, data.columns
         )
         split = split_unseen(data.ties, split, may_validate, may_test, config.split, config.seed)
+        shared = namesake_notes(script.seen, data.corpus.take(split.test).speakers)
+        split = dataclasses.replace(split, notes=(*split.notes, *shared))
     refuse_searched(config, data, [split.test])
     return split

@@ -86,6 +86,9 @@ def test_optimizers_are_told_apart():
         return [
             *plain,
             optax.adam(1e-3, b1=0.8),
+            *(optax.multi_transform({"all": optax.adamw(rate)}, "all") for rate in rates),
+            *(optax.apply_if_finite(optax.chain(optax.clip(1), optax.adamw(rate)), 3) for rate in rates),
+            *(optax.MultiSteps(optax.adam(rate), 2).gradient_transformation() for rate in rates),
             *(optax.inject_hyperparams(optax.sgd)(x) for x in (1.0, 2.0)),
         ]
 
@@ -101,6 +104,8 @@ def test_optimizers_are_told_apart():
         (WORDS, {"callbacks": print}, "list of functions"),
         (None, {}, "preset's name"),
         (WORDS, {"overrides": ["train.epochs=1"]}, "dotted keys"),
+        (WORDS, {"overrides": {1: 1}}, "dotted keys"),
+        ("ngram", {"optimizer": optax.MultiSteps(optax.adam(1e-3), 2)}, "not trained in epochs"),
         ("ngram", {"callbacks": [print]}, "not trained in epochs"),
     ],
 )
@@ -165,3 +170,21 @@ def test_evaluation_remembers_the_rows_of_every_earlier_run(small_corpus, first,
     learnt = small_corpus.take([name not in ids_in(first, "test") for name in small_corpus.ids])
     with pytest.raises(DataError, match="no test part"):
         jaxdecept.train(WORDS, learnt, start_from=tmp_path)
+
+
+def test_a_loaded_model_never_saves_the_run_that_replaced_it(small_corpus, tmp_path):
+    jaxdecept.train("ngram", small_corpus, tmp_path / "run")
+    model = jaxdecept.load(tmp_path / "run")
+    jaxdecept.train("ngram", small_corpus, tmp_path / "run", overrides={"seed": 1}, overwrite=True)
+    with pytest.raises(RunError, match="no longer holds"):
+        model.save(tmp_path / "copy")
+
+
+def test_fine_tuning_notes_test_speakers_that_are_named_like_earlier_ones(small_corpus, first, tmp_path):
+    texts = [f"{text[::-1]} q{row}" for row, text in enumerate(small_corpus.texts)]
+    later = dataclasses.replace(small_corpus, texts=texts)
+    model = jaxdecept.train(WORDS, later, tmp_path, overrides={"seed": 1}, start_from=first)
+    trained = {row.speaker for row in RunFolder(first).read_rows() if row.split == "train"}
+    shared = trained & {row.speaker for row in RunFolder(tmp_path).read_rows() if row.split == "test"}
+    for results in model.metrics, jaxdecept.evaluate(tmp_path, later):
+        assert any(note.startswith(f"{len(shared)} of these speakers") for note in results["notes"])
