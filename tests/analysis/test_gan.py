@@ -65,8 +65,8 @@ def test_the_generator_learns_to_fool_a_fixed_discriminator(parts, tmp_path):
 
 
 def test_the_discriminator_learns_to_tell_real_crops_from_samples(parts, tmp_path):
-    rates = {"generator_learning_rate": 1e-9, "discriminator_learning_rate": 0.01}
-    adversaries, last, _ = trained(parts, tmp_path, label=0, steps=100, **rates)
+    rates = {"generator_learning_rate": 1e-9, "discriminator_learning_rate": 0.002}
+    adversaries, last, _ = trained(parts, tmp_path, label=0, steps=400, **rates)
     crops = adversaries.generator.framed(adversaries.crops(parts[3], np.random.default_rng(0)))
     p_real = jax.nn.softmax(adversaries._logits(last.discriminator, crops))[:, 0]
     assert adversaries.sample(last, 0)[1].mean() < 0.3 < 0.7 < p_real.mean()
