@@ -45,12 +45,12 @@ def describe(count: int | None = None) -> str:
     return f"{count or jax.device_count()} x {jax.devices()[0].device_kind}"
 
 
-def cpu_options(*tunings: Tuning, **more: object) -> dict[str, object] | None:
+def cpu_options(*tunings: Tuning) -> dict[str, object] | None:
     """`compiler_options` for the CPU, without any that this XLA lacks; None on an accelerator."""
     if on_accelerator():
         return None
     wanted = _ALWAYS | {name: value for tuning in tunings for name, value in _TUNINGS[tuning].items()}
-    return {name: value for name, value in wanted.items() if name in _known_options()} | more
+    return {name: value for name, value in wanted.items() if name in _known_options()}
 
 
 @functools.cache

@@ -21,9 +21,10 @@ from jaxdecept import features, metrics
 from jaxdecept.classifiers.branch import Architecture, Branch, register_branch
 from jaxdecept.classifiers.protocol import Task
 from jaxdecept.config.factory import make_classifier
-from jaxdecept.config.reading import Config, ConfigSource, FusionModel, read_config
+from jaxdecept.config.reading import Config, ConfigSource, FusionSettings, read_config
 from jaxdecept.data import Clip, Corpus, CorpusSource, Features, read_corpus, split_corpus
 from jaxdecept.data.columns import is_speaker_name, locate
+from jaxdecept.data.labels import means_deceptive
 from jaxdecept.data.reading import column_mapping, read_rows
 from jaxdecept.data.tables.formats import as_cell
 from jaxdecept.data.tables.frames import column_values, frame_columns, is_frame, read_frame
@@ -52,7 +53,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         columns: A table's name for any of our columns, as in `read_corpus`.
 
     Attributes:
-        classes_: The two values of `y`, sorted. The model takes the second for deceptive.
+        classes_: The two values of `y`, sorted. The model takes the second for deceptive, unless the
+            first is a word for that, such as "lie".
         config_: The config that was trained.
         model_: The trained `Classifier`.
         record_: What its training recorded, such as a network's "history".
@@ -95,6 +97,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         model = make_classifier(config)
         corpus = self._corpus(X, model.columns, reset=True, with_speakers=groups is None)
         self.classes_, labels = _two_classes(y)
+        if means_deceptive(self.classes_[0]):
+            labels = 1 - labels
         speakers = corpus.speakers if groups is None else _speakers(groups)
         corpus = dataclasses.replace(corpus, labels=labels, speakers=speakers, splits=None, folds=None)
         data = JobData(corpus, model.columns)
@@ -113,7 +117,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """[N, 2] in the order of `classes_`. Raises `DataError` if the rows of `X` cannot be used."""
         check_is_fitted(self, "model_")
         p = self.model_.predict_proba(self._corpus(X, self.model_.columns, reset=False, with_speakers=False))
-        return np.column_stack([1 - p, p])
+        return np.column_stack([p, 1 - p] if means_deceptive(self.classes_[0]) else [1 - p, p])
 
     def predict(self, X: Rows) -> np.ndarray:
         """[N] the likelier of `classes_` for each row of `X`."""
@@ -269,6 +273,6 @@ def _speakers(groups: ArrayLike) -> tuple[str, ...]:
 
 def _branches(config: Config) -> list[type[Branch]]:
     model = config.model
-    if isinstance(model, FusionModel):
+    if isinstance(model, FusionSettings):
         return [branch for member in model.members.values() for branch in _branches(member)]
     return list(map(type, model.named_branches().values())) if isinstance(model, Architecture) else []

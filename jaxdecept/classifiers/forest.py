@@ -31,7 +31,7 @@ _LEAST_FOLD_TREES = 20
 
 
 @dataclass(frozen=True)
-class ForestModel:
+class ForestSettings:
     kind: Literal["forest", "forest-ngram"] = "forest"
     trees: PositiveCount = 1000
     select: Count = 0  # keep this many features, by ANOVA F on the training rows; 0 keeps all
@@ -46,7 +46,7 @@ def _joined(acoustic: np.ndarray, ngram_rows: "csr_matrix | None") -> trees.Rows
 
 class ForestClassifier(Classifier):
     def __init__(
-        self, settings: ForestModel, features: FeatureSettings, *, seed: int, class_weights: bool
+        self, settings: ForestSettings, features: FeatureSettings, *, seed: int, class_weights: bool
     ) -> None:
         self.settings = settings
         self.vectors = AcousticVectors(features)

@@ -24,7 +24,7 @@ _TOP = 10
 
 
 @dataclass(frozen=True)
-class NgramModel:
+class LinearSettings:
     kind: Literal["ngram"] = "ngram"
     ngrams: NgramSettings = NgramSettings()
     classifier: Literal["logistic", "svm"] = "logistic"
@@ -34,7 +34,7 @@ class NgramModel:
 class LinearClassifier(Classifier):
     columns = ("text",)
 
-    def __init__(self, settings: NgramModel, *, seed: int, class_weights: bool) -> None:
+    def __init__(self, settings: LinearSettings, *, seed: int, class_weights: bool) -> None:
         self.settings = settings
         self.ngrams = Ngrams(settings.ngrams)
         self._seed = seed

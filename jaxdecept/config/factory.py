@@ -1,11 +1,11 @@
 """The classifier that a config describes."""
 
-from jaxdecept.classifiers.forest import ForestClassifier, ForestModel
+from jaxdecept.classifiers.forest import ForestClassifier, ForestSettings
 from jaxdecept.classifiers.fusion import Fusion
-from jaxdecept.classifiers.linear import LinearClassifier, NgramModel
+from jaxdecept.classifiers.linear import LinearClassifier, LinearSettings
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.classifiers.protocol import Classifier
-from jaxdecept.config.reading import Config, FusionModel
+from jaxdecept.config.reading import Config, FusionSettings
 
 
 def make_classifier(config: Config) -> Classifier:
@@ -13,11 +13,11 @@ def make_classifier(config: Config) -> Classifier:
     seed = config.seed
     weighted = config.train.class_weights
     match model:
-        case NgramModel():
+        case LinearSettings():
             return LinearClassifier(model, seed=seed, class_weights=weighted)
-        case ForestModel():
+        case ForestSettings():
             return ForestClassifier(model, config.features, seed=seed, class_weights=weighted)
-        case FusionModel():
+        case FusionSettings():
             return Fusion(
                 {name: make_classifier(member.with_seed(seed)) for name, member in model.members.items()}
             )

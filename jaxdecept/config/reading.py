@@ -15,8 +15,8 @@ from flax.traverse_util import flatten_dict
 
 from jaxdecept.classifiers.architectures import HybridSettings, NetworkSettings
 from jaxdecept.classifiers.branch import BRANCHES, Architecture, Branch
-from jaxdecept.classifiers.forest import ForestModel
-from jaxdecept.classifiers.linear import NgramModel
+from jaxdecept.classifiers.forest import ForestSettings
+from jaxdecept.classifiers.linear import LinearSettings
 from jaxdecept.config.search_space import TuneSettings
 from jaxdecept.data import CrossvalSettings, SplitSettings
 from jaxdecept.engine.settings import TrainSettings
@@ -31,7 +31,7 @@ _PER_MEMBER = "features", "train"  # a fusion's members have these tables, and s
 
 
 @dataclass(frozen=True)
-class FusionModel:
+class FusionSettings:
     kind: Literal["fusion"] = "fusion"
     members: Mapping[str, "Config"] = dataclasses.field(default_factory=dict)
 
@@ -39,10 +39,10 @@ class FusionModel:
 _MODELS: dict[str, type] = {
     "hybrid": HybridSettings,
     "network": NetworkSettings,
-    "ngram": NgramModel,
-    "forest": ForestModel,
-    "forest-ngram": ForestModel,
-    "fusion": FusionModel,
+    "ngram": LinearSettings,
+    "forest": ForestSettings,
+    "forest-ngram": ForestSettings,
+    "fusion": FusionSettings,
 }
 
 
@@ -53,7 +53,7 @@ class Config:
     Beside the `seed`, it has the TOML tables `model`, `features`, `split`, `crossval`, `train` and `tune`.
     """
 
-    model: Architecture | NgramModel | ForestModel | FusionModel
+    model: Architecture | LinearSettings | ForestSettings | FusionSettings
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
     features: FeatureSettings = FeatureSettings()
     split: SplitSettings = SplitSettings()
@@ -66,7 +66,7 @@ class Config:
 
     def to_table(self) -> dict[str, Any]:
         table = dataclasses.asdict(self)
-        if isinstance(self.model, FusionModel):
+        if isinstance(self.model, FusionSettings):
             table = {key: value for key, value in table.items() if key not in _PER_MEMBER}
             for name, member in self.model.members.items():
                 table["model"]["members"][name] = {
@@ -109,10 +109,10 @@ def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
         value = value.item() if isinstance(value, np.generic) else value  # as a search draws them
         _assign(table, key, str(value) if isinstance(value, Path) else value)
     kind = _kind_of(table.get("model"), "model", BRANCHES | _MODELS)
-    if kind is FusionModel:
+    if kind is FusionSettings:
         members = _take_members(table, overrides or {})
         return dataclasses.replace(
-            build(Config, table, hints={"model": kind}), model=FusionModel(members=members)
+            build(Config, table, hints={"model": kind}), model=FusionSettings(members=members)
         )
     if kind is NetworkSettings:
         branches = _take_branches(table["model"])
@@ -176,7 +176,7 @@ def _take_members(table: dict[str, Any], overridden: Collection[str]) -> dict[st
             if key not in overridden or f"model.members.{name}.{key}" in overridden
         }
         config = read_config(member, {key: value for key, value in passed_down.items() if key not in own})
-        if isinstance(config.model, FusionModel):
+        if isinstance(config.model, FusionSettings):
             raise ConfigError(f"The member '{name}' is itself a fusion. List its members beside the others.")
         has_own_encoder = f"model.members.{name}.model.encoder" in overridden
         if encoder and getattr(config.model, "encoder", "") and not has_own_encoder:

@@ -38,6 +38,11 @@ def settles_direction(name: str) -> bool:
     return name_letters(name) in LABEL_FOR_YES
 
 
+def means_deceptive(value: object) -> bool:
+    """Whether a label is a word for a lie."""
+    return plain_label(str(value)) in _DECEPTIVE
+
+
 def plain_label(cell: str) -> str:
     """A label without the differences that people do not mean, such as `Lie` and `lie`, or `1.0` and `1`."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", tidy(cell).casefold())

@@ -60,7 +60,7 @@ def scheduled_share(rates: Rates, step: ArrayLike) -> jax.Array:
 
 def make_optimizer(
     kind: OptimizerKind, rates: Rates, step: ArrayLike, plateau_factor: ArrayLike
-) -> optax.GradientTransformation:
+) -> optax.GradientTransformationExtraArgs:
     """The update at one step. Its state has the same names at every step."""
 
     def among(paths: frozenset[str], *, inside: bool = True) -> Callable[[Weights], dict[str, bool]]:

@@ -98,7 +98,8 @@ def compile_programs(
             parts = gather(jax.tree.map(lambda x: x[at], plan), {**common, **fixed.features})
             loss, grads, statistics = _gradients(module, kind.bundles, sharing, learnt, fixed, step, parts)
             transformation = make_optimizer(kind, fixed.rates, step, chunk.plateau_factor)
-            updates, optimizer = transformation.update(grads, optimizer, learnt.params)
+            mean = loss / jnp.maximum(sharing.sum(parts.real.sum()), 1)  # some optimizers follow it
+            updates, optimizer = transformation.update(grads, optimizer, learnt.params, value=mean)
             params: Any = optax.apply_updates(learnt.params, updates)
             return optimizer, Learnt(params, statistics), losses.at[at].set(loss)
 

@@ -103,6 +103,16 @@ def test_a_given_optimizer_starts_from_its_own_state():
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+def test_a_given_optimizer_sees_the_loss():
+    def update(grads, state, params, *, value):
+        return jax.tree.map(lambda x: jax.numpy.full_like(x, value), grads), state
+
+    optimizer = optax.GradientTransformationExtraArgs(optax.init_empty_state, update)
+    outcome = trained(epochs=1, options={"optimizer": optimizer})
+    moved = outcome.weights["params/main/bias"] - WEIGHTS["params/main/bias"]
+    np.testing.assert_allclose(moved, outcome.history[0]["train_loss"], rtol=1e-5)
+
+
 def test_early_stopping_returns_the_best_epochs_weights():
     stopped = trained(epochs=200, patience=3, options={"validation_rows": CONTRARY})
     epochs = len(stopped.history)

@@ -115,3 +115,12 @@ def test_groups_settle_who_the_speaker_is(frame, small_corpus):
         Estimator("ngram").fit(["a", "b"], ["lie", None])
     with pytest.raises(ConfigError, match="must be a dict"):
         Estimator("ngram", columns="text").fit(frame, frame.label)
+
+
+def test_the_model_inside_gives_the_probability_of_deceptive_whatever_the_order_of_the_classes():
+    texts = ["I was at home", "honestly never"] * 6
+    estimator = jaxdecept.Estimator("ngram").fit(texts, ["truthful", "deceptive"] * 6)
+    assert estimator.predict(texts[:2]).tolist() == ["truthful", "deceptive"]
+    p = estimator.model_.predict_proba(texts[:2])
+    assert p[0] < 0.5 < p[1]
+    np.testing.assert_array_equal(estimator.predict_proba(texts[:2])[:, 0], p)

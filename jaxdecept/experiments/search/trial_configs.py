@@ -7,7 +7,7 @@ from flax.traverse_util import flatten_dict
 from optuna import distributions
 
 from jaxdecept.classifiers.branch import Architecture
-from jaxdecept.config.reading import Config, FusionModel, read_config
+from jaxdecept.config.reading import Config, FusionSettings, read_config
 from jaxdecept.config.search_space import NETWORK_SPACE, Range
 from jaxdecept.errors import ConfigError
 
@@ -28,7 +28,7 @@ class TrialConfigs:
         self._settings = flatten_dict(base.to_table(), sep=".")
         self.ranges = base.tune.ranges() or _ranges_of(stored or {}) or self._usual_ranges()
         idle = [key for key in self.ranges if key.startswith("train.") and key != "train.class_weights"]
-        if idle and not isinstance(base.model, Architecture | FusionModel):
+        if idle and not isinstance(base.model, Architecture | FusionSettings):
             raise ConfigError(f"{base.model.kind} does not read {idle[0]}. Take it out of tune.space.")
         self.space = {
             name: _distribution(values, is_whole=not self._takes_fractions(key))
