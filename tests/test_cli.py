@@ -122,7 +122,11 @@ def test_features_are_written_in_input_order(small_manifest, small_corpus, tmp_p
         ("features {good} --kind mfcc --out {tmp}/x.npy", ".npz"),
     ],
 )
-def test_mistakes_get_a_message(command, message, run, small_manifest, broken_manifest, tmp_path, capsys):
+def test_mistakes_get_a_message(
+    command, message, run, small_manifest, broken_manifest, tmp_path, capsys, request
+):
+    if "is10" in command:
+        request.getfixturevalue("opensmile")
     paths = {"tmp": tmp_path, "run": run, "good": small_manifest, "bad": broken_manifest}
     assert call(*(word.format(**paths) for word in command.split())) == 1
     assert message in capsys.readouterr().err

@@ -51,9 +51,11 @@ def unfinished(small_corpus, tmp_path, monkeypatch):
         signal.raise_signal(signal.SIGINT)
 
     close_epoch = Trainer.close_epoch
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "close_epoch", close_and_interrupt)
         train(small_corpus, tmp_path / "run")
+    signal.signal(signal.SIGINT, previous)
     return tmp_path / "run"
 
 
