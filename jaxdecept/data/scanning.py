@@ -4,7 +4,6 @@ A compressed file is decoded for this once, and the answer is cached by the file
 """
 
 import json
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
+from jaxdecept.cores import core_count
 from jaxdecept.data import decoding
 from jaxdecept.data.store import Store
 from jaxdecept.data.waveform import Waveform
@@ -33,7 +33,7 @@ class Scan(NamedTuple):
 
 def decoding_threads() -> int:
     """How many files to decode at once."""
-    return min(os.cpu_count() or 1, _MAX_THREADS)
+    return min(core_count(), _MAX_THREADS)
 
 
 def file_digest(path: Path | Waveform, prefix: bytes = b"") -> bytes:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import jax
-import joblib
 import numpy as np
 
+from jaxdecept.cores import core_count
 from jaxdecept.devices import Devices, is_out_of_memory, on_accelerator
 from jaxdecept.engine.feed import Feed
 from jaxdecept.engine.interrupts import held_signals
@@ -35,7 +35,7 @@ def train_members(
     groups = _groups(members, devices, mode)
     threads = 1
     if mode == "threads":
-        threads = min(_most_at_once(members), _THREADS_PER_CORE * joblib.cpu_count(), len(groups))
+        threads = min(_most_at_once(members), _THREADS_PER_CORE * core_count(), len(groups))
     feed = Feed(devices)
     cancelled = threading.Event()
 

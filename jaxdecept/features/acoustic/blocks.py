@@ -5,13 +5,14 @@ processes import this module, so it imports JAX only where that is needed.
 """
 
 import functools
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
+
+from jaxdecept.cores import core_count
 
 Item = tuple[int, np.ndarray]
 Extractor = Callable[[Iterable[Item]], Iterator[Item]]  # samples in, features out
@@ -60,7 +61,7 @@ def grouped(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 def in_threads(work: Callable[[Group], list[Item]], groups: Iterable[Group]) -> Iterator[Item]:
     """The items of `work(group)` for each group in turn. `Executor.map` would read all groups first."""
-    threads = min(os.cpu_count() or 1, _MAX_THREADS)
+    threads = min(core_count(), _MAX_THREADS)
     running: deque[Future[list[Item]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for group in groups:
