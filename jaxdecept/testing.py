@@ -217,6 +217,17 @@ class Contract:
         model = _fitted(configure(ADAM | {"epochs": 60}), rows, test=ROWS)
         assert (np.abs(model.fitted.test["main"] - rows.labels[ROWS]) < 0.4).all()
 
+    def test_its_calibration_is_in_its_weights_and_changes_no_decision(self, model, rows):
+        config = _changed(model.config, epochs=1)  # so that the validation part has no epoch to choose
+        plain = _fitted(config, rows, test=TEST)
+        calibrated = _fitted(config, rows, validation=VALIDATION, test=TEST)
+        for head, p in calibrated.predict_heads(rows.take(TEST)).items():
+            np.testing.assert_allclose(p, calibrated.fitted.test[head], atol=1e-5)
+        before, after = (np.log(1 / m.fitted.test["main"] - 1) for m in (plain, calibrated))
+        np.testing.assert_allclose(
+            after, calibrated.fitted.record["calibration"]["slope"] * before, atol=1e-5
+        )
+
     def test_bfloat16_stays_near_float32(self, model, rows):
         narrow = _fitted(_changed(model.config, precision="bfloat16"), rows, test=TEST)
         assert all(x.dtype == np.float32 for x in jax.tree.leaves(narrow.variables))

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from scipy import optimize, sparse
+from scipy import optimize, sparse, special
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
@@ -96,9 +96,10 @@ def test_a_stored_forest_equals_scikit_learns(parts, tmp_path, preset, select):
             for rows, part in zip(x, parts, strict=True)
         ]
     peer = make_pipeline(SelectKBest(k=select or "all"), RandomForestClassifier(25, random_state=0))
-    np.testing.assert_allclose(
-        model.predict_proba(test), peer.fit(x[0], train.labels).predict_proba(x[1])[:, 1]
-    )
+    votes = peer.fit(x[0], train.labels).predict_proba(x[1])[:, 1]
+    log_odds = special.logit((20 * votes + 0.5) / 21)  # an inner fold's forest has 20 trees
+    expected = special.expit(record["calibration"]["slope"] * log_odds)
+    np.testing.assert_allclose(model.predict_proba(test), expected)
     assert sum(record["top_feature_groups"].values()) == pytest.approx(1)
     assert any(name.startswith("pcm_fftMag_mfcc[") for name in record["top_feature_groups"])
 

@@ -37,6 +37,7 @@ from jaxdecept.inputs.text import Words
 from jaxdecept.models.bert_classifier import BertSettings
 from jaxdecept.models.blstm import BLSTMSettings, FrameBLSTM, WordBLSTM
 from jaxdecept.models.dnn import AcousticDNN
+from jaxdecept.models.network import HEADS
 from jaxdecept.nn.adjustable import RATES
 from jaxdecept.nn.lstm import PROJECTIONS
 from jaxdecept.nn.mlp import MLPSettings
@@ -46,7 +47,6 @@ log = logging.getLogger(__name__)
 _SCANNED = Layout(lanes=256)  # each step of a scan is one matrix product with this many rows
 _ANY_RATE = 0.5  # stands for every dropout rate, so that modules are equal and share a program
 _EMBEDDING = "params/embedding"
-_HEADS = "head", "auxiliary_head"
 
 
 def start_dense(dense: MLPSettings, training: Training) -> Start:
@@ -227,7 +227,7 @@ class NetworkSettings(Architecture):
 
     def __post_init__(self) -> None:
         for name in self.branches:
-            if not re.fullmatch(r"[a-z][a-z0-9_-]*", name) or name in _HEADS or name.startswith("branches_"):
+            if not re.fullmatch(r"[a-z][a-z0-9_-]*", name) or name in HEADS or name.startswith("branches_"):
                 raise ConfigError(
                     f"A branch cannot be named '{name}'. Start with a-z, go on with a-z, 0-9, - and _, "
                     "and avoid head and auxiliary_head."

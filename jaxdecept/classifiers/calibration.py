@@ -1,8 +1,10 @@
-"""Where a scikit-learn model's scores part the classes evenly, found inside its training rows.
+"""From a model's scores to honest probabilities, going by rows that it was not fitted on.
 
-Class weights do not put that point at 0.5. A forest or a linear model on n-grams learns each row of the rare
-class by heart whatever its weight, and then calls new rows by the common class. Scores of rows that the
-model has not seen show how far off it is.
+The log-odds of deception are `slope * (score - middle)`. The slope changes no decision and no ranking. It is
+near 0, so that the model says about a half, until the held-out rows show that the scores tell something.
+
+The middle moves only to balance uneven classes. Class weights do not do that for a forest or a linear model
+on n-grams, which learns each row of the rare class by heart and then calls new rows by the common class.
 """
 
 from collections.abc import Callable
@@ -15,8 +17,12 @@ from jaxdecept.data.splitting import dealing
 from jaxdecept.data.splitting.groups import Ties
 
 _FOLDS = 5
-_EVEN_SHARE = 0.45  # with this share in the rarer class, an estimate would add more noise than it removes
+_ENOUGH = 1000  # independent rows of each class; further folds would hardly change two numbers
+_EVEN_SHARE = 0.45  # with this share in the rarer class, a middle would add more noise than it removes
 _LEAST_SLOPE = 0.01
+# The sizes that a typical row's log-odds may have, and a half-Cauchy prior over these steps of a log scale.
+_SIZES = np.geomspace(0.01, 100, 160)
+_PRIOR = _SIZES / (1 + _SIZES**2)
 
 # Fits on the first rows, given as indices, and scores the second: higher is more deceptive.
 FitAndScore = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -35,54 +41,121 @@ def is_uneven(labels: np.ndarray) -> bool:
 
 
 def calibrate(train: Corpus, fit_and_score: FitAndScore, *, seed: int, class_weights: bool) -> Calibration:
-    """Platt's scaling of out-of-fold scores.
+    """The calibration of a model that is cheap to fit, from its scores on `inner_folds` of its training rows.
 
-    The middle stays at 0, so that no decision changes, unless `class_weights` is set and the classes are
-    uneven. With a single row in a class, nothing can be held out and nothing is changed.
+    A large corpus needs only some of the folds. With a single row in a class, nothing can be held out and
+    nothing is changed.
     """
-    from sklearn.linear_model import LogisticRegression
-
     labels = np.asarray(train.labels)
     if np.bincount(labels, minlength=2).min() < 2:
         return Calibration()
-    moves = class_weights and is_uneven(labels)
-    folds = _grouped_folds(train, seed) if moves else _plain_folds(labels)
+    groups = groups_of(train)
+    folds = inner_folds(labels, groups, seed)
     scores = np.zeros(len(labels))
-    for fold in np.unique(folds):
-        held_out = folds == fold
-        scores[held_out] = fit_and_score(np.flatnonzero(~held_out), np.flatnonzero(held_out))
-
-    platt = LogisticRegression(fit_intercept=moves, class_weight="balanced" if class_weights else None)
-    platt.fit(scores[:, None], labels)
-    slope = float(platt.coef_[0, 0])
-    if not moves:
-        return Calibration(max(slope, _LEAST_SLOPE))
-    if slope < _LEAST_SLOPE:  # the scores tell nothing, and the fitted line may never cross 0.5
-        between_classes = (scores[labels == 0].mean() + scores[labels == 1].mean()) / 2
-        return Calibration(_LEAST_SLOPE, float(between_classes))
-    return Calibration(slope, -float(platt.intercept_[0]) / slope)
+    for fold in range(folds.max() + 1):
+        scores[folds == fold] = fit_and_score(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
+        scored = folds <= fold
+        held_out = scores[scored], labels[scored], groups[scored]
+        if np.bincount(labels[scored], _row_worth(*held_out)).min() >= _ENOUGH:
+            break
+    return calibrate_scores(*held_out, class_weights=class_weights)
 
 
-def _grouped_folds(train: Corpus, seed: int) -> np.ndarray:
-    """A fold for each row, keeping together what a split does, unless a class is all in one group.
+def calibrate_scores(
+    scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, *, class_weights: bool
+) -> Calibration:
+    """The calibration that held-out scores support. `groups` are as `groups_of` gives them.
 
-    A row whose speaker the model knows would score nearly as well as a training row.
+    The middle stays at 0, so that no decision changes, unless `class_weights` is set and the classes are
+    uneven.
     """
-    labels = np.asarray(train.labels)
-    ties = Ties(train, listen=False)
-    group = ties.groups(np.arange(len(train)), "speaker", parts=_FOLDS, smallest_share=1 / _FOLDS).numbers
-    counts = dealing.class_counts(group, labels)
+    middle = _balancing_middle(scores, labels) if class_weights and is_uneven(labels) else 0.0
+    return Calibration(supported_slope(scores - middle, labels, groups, class_weights=class_weights), middle)
+
+
+def supported_slope(
+    scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, *, class_weights: bool, candidates: int = 1
+) -> float:
+    """The factor, above 0, that makes log-odds of held-out scores, and claims no more than they show.
+
+    It averages the predictions of all slopes, each by its posterior probability, and gives the one slope
+    that comes nearest to that average. Beforehand it is as likely as not that the scores tell nothing.
+
+    Args:
+        scores: [N] above 0 for deceptive.
+        labels: [N] 1 for deceptive.
+        groups: [N] as `groups_of` gives them. Rows of one group may count for little more than one.
+        class_weights: Whether the probabilities are those of even classes.
+        candidates: Among how many models these same rows chose this one, as they do among epochs. The best
+            of many looks good by luck, so the odds that it tells something are divided by their number.
+    """
+    if not scores.any():
+        return _LEAST_SLOPE
+    scores = np.asarray(scores, np.float64)
+    worth = _row_worth(scores, labels, groups)
+    totals = np.bincount(labels, worth, minlength=2)
+    if class_weights and totals.all():  # each class gets their harmonic mean, which is as much evidence
+        worth = worth * 2 * totals[1 - labels] / totals.sum()
+    slopes = _SIZES / np.sqrt(np.average(scores**2, weights=worth))
+    margins = np.abs(scores)
+    wrong_margins = worth @ (margins * ((scores > 0) != labels))
+
+    # Slope 0 comes first. A slope's doubt is the margin that it expects to be wrong.
+    losses = []
+    doubts = []
+    for slope in 0, *slopes:
+        odds_against = np.exp(-slope * margins)
+        losses.append(worth @ np.log1p(odds_against) + slope * wrong_margins)
+        doubts.append(worth @ (margins * odds_against / (1 + odds_against)))
+    prior = np.append(candidates, _PRIOR / _PRIOR.sum())
+    posterior = prior * np.exp(min(losses) - np.array(losses))
+    # The slope with the least cross-entropy against the averaged predictions is the one with their doubt.
+    doubt = np.average(doubts, weights=posterior)
+    return float(np.interp(-doubt, np.negative(doubts[1:]), slopes))
+
+
+def groups_of(corpus: Corpus) -> np.ndarray:
+    """[N] a number for each set of rows that a split keeps together: a speaker, a recording, or copies."""
+    ties = Ties(corpus, listen=False)
+    return ties.groups(np.arange(len(corpus)), "speaker", parts=_FOLDS, smallest_share=1 / _FOLDS).numbers
+
+
+def inner_folds(labels: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+    """[N] a fold from 0 for each row, with both classes in each. Each class needs two rows.
+
+    Groups stay whole, unless a class is all in one: a row whose speaker the model knows would score nearly
+    as well as a training row.
+    """
+    if np.count_nonzero(dealing.class_counts(groups, labels), axis=0).min() < 2:
+        groups = np.arange(len(labels))
+    counts = dealing.class_counts(groups, labels)
     count = min(_FOLDS, np.count_nonzero(counts, axis=0).min())
-    if count < 2:
-        return _plain_folds(labels)
-    return dealing.deal(counts, np.full(count, 1 / count), np.random.default_rng(seed))[group]
+    return dealing.deal(counts, np.full(count, 1 / count), np.random.default_rng(seed))[groups]
 
 
-def _plain_folds(labels: np.ndarray) -> np.ndarray:
-    """A fold for each row: each class is cut, in its order, into equal runs."""
-    sizes = np.bincount(labels)
-    count = min(_FOLDS, sizes.min())
-    folds = np.zeros(len(labels), int)
-    for label, size in enumerate(sizes):
-        folds[labels == label] = np.arange(size) * count // size
-    return folds
+def _row_worth(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """[N] how much of an independent observation each row is: one over its group's design effect.
+
+    A speaker whose rows all have one label and one score is a single observation, however many they are.
+    Rows count in full where their group has both classes in the usual shares, or where scores do not go
+    by the group.
+    """
+    groups = np.unique(groups, return_inverse=True)[1]
+    surprises = labels - labels.mean()
+    if not surprises.any():
+        return 1 / np.bincount(groups)[groups]
+    label_effects = np.bincount(groups, surprises) ** 2 / np.bincount(groups, surprises**2)
+    group_means = np.bincount(groups, scores) / np.bincount(groups)
+    share_between_groups = group_means[groups].var() / scores.var() if np.ptp(scores) else 1
+    return 1 / (1 + share_between_groups * np.maximum(label_effects - 1, 0))[groups]
+
+
+def _balancing_middle(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The score at which even classes would be equally likely, by Platt's scaling."""
+    from sklearn.linear_model import LogisticRegression
+
+    platt = LogisticRegression(class_weight="balanced").fit(scores[:, None], labels)
+    slope = platt.coef_[0, 0]
+    if slope < _LEAST_SLOPE:  # the scores tell nothing, and the fitted line may never cross 0.5
+        return float(scores[labels == 0].mean() + scores[labels == 1].mean()) / 2
+    return float(-platt.intercept_[0] / slope)

@@ -1,6 +1,5 @@
 """A random forest on acoustic statistics, alone or beside n-grams."""
 
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,10 +10,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from jaxdecept.classifiers import trees
-from jaxdecept.classifiers.calibration import calibrate, is_uneven
+from jaxdecept.classifiers.calibration import Calibration, calibrate
 from jaxdecept.classifiers.protocol import Classifier, Fitted, Task, tested
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
+from jaxdecept.features.sets import feature_group
 from jaxdecept.files import read_arrays, write_arrays
 from jaxdecept.inputs.base import FeatureSettings, Shared
 from jaxdecept.inputs.ngrams import Ngrams, NgramSettings
@@ -58,6 +58,10 @@ class ForestClassifier(Classifier):
     def columns(self) -> tuple[str, ...]:
         return ("audio", "text") if self.ngrams else ("audio",)
 
+    @property
+    def _fold_trees(self) -> int:
+        return max(round(_FOLD_TREES_SHARE * self.settings.trees), _LEAST_FOLD_TREES)
+
     def check_sources(self) -> None:
         self.vectors.check_sources()
 
@@ -68,8 +72,12 @@ class ForestClassifier(Classifier):
         ngram_rows = self.ngrams.fit(train) if self.ngrams else None
         x = _joined(acoustic[task.split.train], ngram_rows)
         forest, kept = self._grow(x, np.asarray(train.labels), self.settings.trees)
-        self.weights = trees.as_arrays(forest, kept, self._odds_factor(train, x))
-        record = {"top_feature_groups": self._top_groups(kept, forest.feature_importances_)}
+        calibration = self._calibration(train, x)
+        self.weights = trees.as_arrays(forest, kept) | {"calibration": np.array(calibration)}
+        record = {
+            "top_feature_groups": self._top_groups(kept, forest.feature_importances_),
+            "calibration": calibration._asdict(),
+        }
         return tested(record, lambda: self._predict_with(acoustic[task.split.test], task.test))
 
     def store(self, folder: Path) -> None:
@@ -91,12 +99,24 @@ class ForestClassifier(Classifier):
         if not len(corpus):
             return {"main": np.zeros(0)}
         ngram_rows = self.ngrams.encode(corpus) if self.ngrams else None
-        return {"main": trees.predict(self.weights, _joined(acoustic, ngram_rows))}
+        return {"main": self._probabilities(_joined(acoustic, ngram_rows))}
 
     def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
         assert self.ngrams is not None
         acoustic = np.asarray(self.vectors.encode_masked(corpus, variants))
-        return trees.predict(self.weights, _joined(acoustic, self.ngrams.encode_masked(corpus, variants)))
+        return self._probabilities(_joined(acoustic, self.ngrams.encode_masked(corpus, variants)))
+
+    def _probabilities(self, x: trees.Rows) -> np.ndarray:
+        votes = trees.votes(self.weights, x)
+        if "calibration" not in self.weights:  # older runs store none
+            return votes
+        slope, middle = self.weights["calibration"]
+        return np.exp(-np.logaddexp(0, slope * (middle - self._log_odds(votes))))
+
+    def _log_odds(self, votes: np.ndarray) -> np.ndarray:
+        """Half a vote more for each class, among those of an inner fold's forest, keeps it finite."""
+        half = 0.5 / self._fold_trees
+        return np.log((votes + half) / (1 - votes + half))
 
     def _grow(
         self, x: trees.Rows, labels: np.ndarray, count: int
@@ -113,29 +133,21 @@ class ForestClassifier(Classifier):
         forest = RandomForestClassifier(count, n_jobs=-1, random_state=self._seed, class_weight=class_weight)
         return forest.fit(x[:, kept], labels), kept
 
-    def _odds_factor(self, train: Corpus, x: trees.Rows) -> float:
-        """What balances the forest's decisions at 0.5, going by small forests on inner folds."""
-        from scipy.special import logit
-
+    def _calibration(self, train: Corpus, x: trees.Rows) -> Calibration:
+        """From small forests on inner folds. Out-of-bag rows would not do: a tree knows their speakers."""
         labels = np.asarray(train.labels)
-        if not (self._class_weights and is_uneven(labels)):
-            return 1.0
-        count = max(round(_FOLD_TREES_SHARE * self.settings.trees), _LEAST_FOLD_TREES)
 
         def log_odds(fitted: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-            forest, kept = self._grow(x[fitted], labels[fitted], count)
-            p = trees.predict(trees.as_arrays(forest, kept), x[held_out])
-            return logit((count * p + 0.5) / (count + 1))  # half a vote for each class keeps it finite
+            forest, kept = self._grow(x[fitted], labels[fitted], self._fold_trees)
+            return self._log_odds(trees.votes(trees.as_arrays(forest, kept), x[held_out]))
 
-        return float(np.exp(-calibrate(train, log_odds, seed=self._seed, class_weights=True).middle))
+        return calibrate(train, log_odds, seed=self._seed, class_weights=self._class_weights)
 
     def _top_groups(self, kept: np.ndarray, importances: np.ndarray) -> dict[str, float]:
         """Gini importance summed over each contour's statistics: Table 3 of Mendels et al."""
         names = self.vectors.names
         totals = defaultdict[str, float](float)
         for column, importance in zip(kept.tolist(), importances.tolist(), strict=True):
-            group = (
-                re.sub(r"_sma[^\[]*(\[\d+\])?.*", r"\1", names[column]) if column < len(names) else "n-grams"
-            )
+            group = feature_group(names[column]) if column < len(names) else "n-grams"
             totals[group] += importance
         return dict(sorted(totals.items(), key=lambda pair: -pair[1])[:_TOP])

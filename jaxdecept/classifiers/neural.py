@@ -8,19 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdecept.batch import Batch, Examples, Packed, Sequences, Values, Variables, Weights, flat, nested
+from jaxdecept.batch import Examples, Values, Variables, Weights, flat, nested
 from jaxdecept.classifiers.branch import Architecture, Compute, Start, Training
+from jaxdecept.classifiers.first_weights import first_weights
+from jaxdecept.classifiers.head_calibration import HeadCalibration
 from jaxdecept.classifiers.protocol import Classifier, Fitted, Task
 from jaxdecept.data import Corpus
-from jaxdecept.devices import KEPT_PROGRAMS, Devices, compute_dtype, cpu_options, describe
+from jaxdecept.devices import Devices, compute_dtype, describe
 from jaxdecept.engine.checkpoint import Checkpoints
 from jaxdecept.engine.job import compile_ahead, train_members
-from jaxdecept.engine.keys import random_key
 from jaxdecept.engine.member import Conversion, Member, Trained
 from jaxdecept.engine.predict import predict_logits, probabilities
 from jaxdecept.engine.schedule import best_epoch
@@ -38,12 +38,10 @@ log = logging.getLogger(__name__)
 
 _HEADS = "main", "auxiliary"
 _MOST_TOGETHER = 25  # for each device
-_SAMPLED_ROWS = 2048
-_SAMPLED_STEPS = 16
 
 
 class NeuralClassifier(Classifier):
-    """After training or loading, `module` and `variables` are the pure parts, scalers included.
+    """After training or loading, `module` and `variables` are the pure parts, with scalers and calibration.
 
     `streams` has each branch's input by name, such as `streams["lexical"].vocabulary`.
     """
@@ -59,6 +57,8 @@ class NeuralClassifier(Classifier):
         self.seed = seed
         self.branches = architecture.named_branches()
         self.streams = {name: branch.input(features) for name, branch in self.branches.items()}
+        self._calibration = HeadCalibration()
+        self._began_in_format_1 = False
         self._prepared: dict[str, tuple[list[jax.Array], Weights]] = {}
 
     @functools.cached_property
@@ -107,12 +107,15 @@ class NeuralClassifier(Classifier):
             model._fit_inputs(task)
         with ThreadPoolExecutor(1) as pool:
             if outlines := models[0]._outlines(tasks[0]):
-                drafts = (model._draft(task, outlines) for model, task in zip(models, tasks, strict=True))
+                drafts = (model._member(task, outlines) for model, task in zip(models, tasks, strict=True))
                 pool.submit(compile_ahead, drafts, len(models), models[0].devices)  # its errors come again
             members = [model._member(task) for model, task in zip(models, tasks, strict=True)]
 
         def finish(index: int, outcome: Trained | Exception) -> None:
-            on_end(index, outcome if isinstance(outcome, Exception) else models[index].adopt(outcome))
+            if isinstance(outcome, Exception):
+                on_end(index, outcome)
+            else:
+                on_end(index, models[index]._adopt(outcome, tasks[index]))
 
         train_members(members, models[0].devices, finish)
 
@@ -125,7 +128,9 @@ class NeuralClassifier(Classifier):
         self, inputs: Mapping[str, Values], task: Task, checkpoints: Checkpoints | None = None
     ) -> Member:
         """As `member`, from the fitted inputs' encodings of the task's corpus."""
-        earlier = read_arrays(task.start) if task.start else {}
+        earlier: Weights = {}
+        if folder := task.start:
+            earlier = task.shared.once(("first weights", folder), lambda: _weights_as_trained(folder))
         starts = {}
         for name, branch in self.branches.items():
             own = _of_branch(name, earlier)
@@ -148,12 +153,7 @@ class NeuralClassifier(Classifier):
             )
 
         given = arrays_of(lambda start: start.given)
-        random = _random_weights(module, given, examples, self.seed)
-        weights = random | given
-        if unfitted := [path for path in random if path.startswith("scaler/")]:
-            others = {path: x for path, x in weights.items() if path not in unfitted}
-            sample = _sample(examples, task.split.train, self.seed)
-            weights |= jax.device_get(_measured_scalers(module, others, sample))
+        weights = first_weights(module, given, examples, task.split.train, self.seed)
         to_stored = in_each_branch(lambda start: start.to_stored)
         from_stored = in_each_branch(lambda start: start.from_stored)
         self._set_aside = arrays_of(lambda start: start.set_aside)
@@ -184,13 +184,6 @@ class NeuralClassifier(Classifier):
             name=task.name,
         )
 
-    def adopt(self, trained: Trained) -> Fitted:
-        """Take the weights that the engine gave for `member`."""
-        self.adopt_weights(trained.weights)
-        record = {"best_epoch": best_epoch(self.settings, trained.history), "history": trained.history}
-        test = dict(zip(_HEADS, probabilities(trained.test_logits).T, strict=False))
-        return Fitted(record | self.hardware, test, trained.test_seconds)
-
     def adopt_weights(self, weights: Weights) -> None:
         self._build({path: x for path, x in weights.items() if not path.startswith(RATES)} | self._set_aside)
 
@@ -218,33 +211,37 @@ class NeuralClassifier(Classifier):
         for name, stream in self.streams.items():
             stream.save(self._folder_of(name, folder))
         write_arrays(folder, flat(self.variables))
+        self._calibration.write(folder)
 
     def restore(self, folder: Path) -> None:
         for name, stream in self.streams.items():
             stream.restore(self._folder_of(name, folder))
         self._build(read_arrays(folder))
+        self._calibration = HeadCalibration.read(folder)
 
     def _checkpoints(self, task: Task) -> Checkpoints | None:
         return Checkpoints(task.scratch, seconds=self.settings.checkpoint_seconds) if task.scratch else None
 
     def _fit_inputs(self, task: Task) -> None:
         checkpoints = self._checkpoints(task)
-        for name, stream in self.streams.items():
-            if task.start:
+        self._began_in_format_1 = checkpoints is not None and checkpoints.first_format == 1
+        if task.start:
+            for name, stream in self.streams.items():
                 stream.restore(self._folder_of(name, task.start))
-                continue
-            if isinstance(stream, Words) and checkpoints and checkpoints.first_format == 1:
+            return
+        train = task.train
+        for stream in self.streams.values():
+            if isinstance(stream, Words) and self._began_in_format_1:
                 stream.tokenizer = OLD  # the checkpoint's embeddings are those of its words
-            stream.fit(task.train, task.shared)
+            stream.fit(train, task.shared)
 
-    def _encoded(self, task: Task, given: Mapping[str, Values]) -> dict[str, Values]:
-        return {
-            name: given[name] if name in given else stream.encode(task.corpus, task.shared)
+    def _member(self, task: Task, outlines: Mapping[str, Values] | None = None) -> Member:
+        """With `outlines` in place of some inputs' values, it is a draft, which serves only to compile."""
+        inputs = {
+            name: outlines[name] if outlines and name in outlines else stream.encode(task.corpus, task.shared)
             for name, stream in self.streams.items()
         }
-
-    def _member(self, task: Task) -> Member:
-        return self.member_on(self._encoded(task, {}), task, self._checkpoints(task))
+        return self.member_on(inputs, task, None if outlines else self._checkpoints(task))
 
     def _outlines(self, task: Task) -> dict[str, Values]:
         """Of the inputs that are slow to encode. An encoder is too large to be held twice."""
@@ -253,8 +250,20 @@ class NeuralClassifier(Classifier):
         found = {name: stream.outline(task.corpus, task.shared) for name, stream in self.streams.items()}
         return {name: values for name, values in found.items() if values is not None}
 
-    def _draft(self, task: Task, outlines: Mapping[str, Values]) -> Member:
-        return self.member_on(self._encoded(task, outlines), task)
+    def _adopt(self, trained: Trained, task: Task) -> Fitted:
+        """Take the weights that the engine gave for the task, and calibrate them."""
+        calibration = HeadCalibration()
+        if not self._began_in_format_1:  # such a run ends as it would have under the release that began it
+            calibration = HeadCalibration.find(trained, task, class_weights=self.settings.class_weights)
+        self._calibration = calibration
+        self.adopt_weights(calibration.folded_into(trained.weights))
+        record = {
+            "best_epoch": best_epoch(self.settings, trained.history),
+            "history": trained.history,
+            "calibration": {"slope": calibration.slopes[0]} if calibration.slopes else None,
+        }
+        test = dict(zip(_HEADS, probabilities(calibration.of_logits(trained.test_logits)).T, strict=False))
+        return Fitted(record | self.hardware, test, trained.test_seconds)
 
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
         return dict(zip(_HEADS, self.predict_examples(self.encode(corpus)).T, strict=False))
@@ -302,6 +311,11 @@ class NeuralClassifier(Classifier):
         return nested(_changing_branches(changes, flat(self.variables))) if changes else self.variables
 
 
+def _weights_as_trained(folder: Path) -> Weights:
+    """A stored network's weights with its calibration undone, so that training goes on where it ended."""
+    return HeadCalibration.read(folder).taken_out_of(read_arrays(folder))
+
+
 def _in_branch(name: str, path: str) -> str:
     """A path within a branch as a path within the network."""
     return path.replace("/", f"/{name}/", 1)
@@ -330,53 +344,3 @@ def _require_same_shapes(earlier: Weights, weights: Weights) -> None:
                 f"{path} is {before} in the run to start from, and {now} in this config. "
                 "Keep that run's [model] sizes and [features], which are in its config.toml."
             )
-
-
-def _sample(examples: Examples, rows: np.ndarray, seed: int) -> Batch:
-    """A batch of one shape whatever the `rows`, without padding. Each sequence is a stretch of a row's."""
-    rng = np.random.default_rng(seed)
-    rows = np.resize(rng.permutation(rows), _SAMPLED_ROWS)
-    inputs: dict[str, np.ndarray | tuple[np.ndarray, np.ndarray]] = {}
-    for name, values in examples.inputs.items():
-        if isinstance(values, Sequences):
-            firsts = values.window_edges[values.row_edges[rows]]
-            lengths = values.lengths[rows].clip(1)
-            steps = (rng.integers(lengths)[:, None] + np.arange(_SAMPLED_STEPS)) % lengths[:, None]
-            stretches = values.values.take(firsts[:, None] + steps, axis=0, mode="clip")
-            inputs[name] = stretches, np.full(len(rows), _SAMPLED_STEPS)
-        else:
-            inputs[name] = values[rows]
-    return Batch.from_padded(inputs)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _measured_scalers(module: Network, weights: Weights, batch: Batch) -> Weights:
-    """For each `Standardize` that its branch left without weights, those of what reaches it."""
-    return flat(module.apply(nested(weights), batch, mutable=["scaler"])[1])
-
-
-def _random_weights(module: Network, given: Weights, examples: Examples, seed: int) -> Weights:
-    """Host arrays for all of the module's variables that are not `given`."""
-    inputs = [(name, x.shape[1:], x.dtype, name in examples.sequences) for name, x in examples.arrays.items()]
-    shapes = [(path, np.shape(x), np.result_type(x)) for path, x in sorted(given.items())]
-    return jax.device_get(_initializer(module, tuple(inputs), tuple(shapes))(np.uint32(seed)))
-
-
-@functools.lru_cache(KEPT_PROGRAMS)
-def _initializer(module: nn.Module, inputs: tuple, given: tuple) -> Callable[[np.uint32], Weights]:
-    def initialise(seed: jax.Array) -> Weights:
-        """Only the shapes of the batch and of the given weights matter, so their work is compiled away."""
-        batch: dict[str, jax.Array | Packed] = {}
-        for name, shape, dtype, is_sequence in inputs:
-            if is_sequence:
-                batch[name] = Packed(jnp.zeros((1, 2, *shape), dtype), jnp.ones((1, 2), int))
-            else:
-                batch[name] = jnp.zeros((1, *shape), dtype)
-        known = {path: jnp.zeros(shape, dtype) for path, shape, dtype in given}
-        variables = module.apply(
-            nested(known), Batch(jnp.ones(1, bool), batch), rngs={"params": random_key(seed)},
-            mutable=["params", "batch_stats", "scaler"],
-        )[1]  # fmt: skip
-        return {path: x for path, x in flat(variables).items() if path not in known}
-
-    return jax.jit(initialise, compiler_options=cpu_options("once"))

@@ -13,13 +13,8 @@ Rows: TypeAlias = "np.ndarray | csr_matrix"
 _WALKS_AT_ONCE = 1 << 18
 
 
-def as_arrays(
-    forest: "RandomForestClassifier", columns: np.ndarray, odds_factor: float = 1.0
-) -> dict[str, np.ndarray]:
-    """The nodes of all trees in one table. `columns` says which input column each of its features is.
-
-    `predict` multiplies the odds of the trees' mean probability by `odds_factor`.
-    """
+def as_arrays(forest: "RandomForestClassifier", columns: np.ndarray) -> dict[str, np.ndarray]:
+    """The nodes of all trees in one table. `columns` says which input column each of its features is."""
     trees = [estimator.tree_ for estimator in forest.estimators_]
     roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
     children = [np.stack([tree.children_left, tree.children_right], 1) for tree in trees]
@@ -33,18 +28,15 @@ def as_arrays(
         "feature": feature.astype(np.int32),
         "threshold": np.concatenate([tree.threshold for tree in trees]),
         "p_deceptive": np.concatenate([tree.value[:, 0, 1] for tree in trees]),
-        "odds_factor": np.array([odds_factor]),
     }
 
 
-def predict(forest: dict[str, np.ndarray], x: Rows) -> np.ndarray:
-    """[N] the probability of deception for dense or sparse rows."""
+def votes(forest: dict[str, np.ndarray], x: Rows) -> np.ndarray:
+    """[N] the trees' mean probability of deception, for dense or sparse rows."""
     x = x[:, forest["columns"]]
     size = max(_WALKS_AT_ONCE // len(forest["roots"]), 1)
     blocks = (x[first : first + size] for first in range(0, x.shape[0], size))
-    p = np.concatenate([_walk(forest, b if isinstance(b, np.ndarray) else b.toarray()) for b in blocks])
-    factor = forest.get("odds_factor", 1.0)  # older runs store none
-    return (factor * p / (1 + (factor - 1) * p)).clip(0, 1)
+    return np.concatenate([_walk(forest, b if isinstance(b, np.ndarray) else b.toarray()) for b in blocks])
 
 
 def _walk(forest: dict[str, np.ndarray], x: np.ndarray) -> np.ndarray:

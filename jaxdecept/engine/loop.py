@@ -97,13 +97,16 @@ class Trainer:
         logits = self._logits(self.best, tests, self._held_out_plans(tests, keep=False))
         seconds = time.perf_counter() - started
         outcomes: list[Trained | Exception] = []
-        for course, best, test_logits in zip(self.courses, self._on_host(self.best), logits, strict=True):
+        for course, best, *held_out in zip(
+            self.courses, self._on_host(self.best), self._best_validation_logits(), logits, strict=True
+        ):
             if course.error is None:
                 course.check_finite("weights", best)
             member = course.member
             weights = member.to_stored(member.weights | best.params | best.statistics)
-            own_logits = np.zeros((0, 1, 2)) if test_logits is None else test_logits
-            outcomes.append(course.error or Trained(weights, course.progress.history, own_logits, seconds))
+            validation, test = (np.zeros((0, 1, 2)) if own is None else own for own in held_out)
+            trained = Trained(weights, course.progress.history, validation, test, seconds)
+            outcomes.append(course.error or trained)
         return outcomes
 
     def compile(self) -> None:
@@ -188,6 +191,12 @@ class Trainer:
 
     def _saved(self) -> Saved:
         return Saved(self.learnt, self.optimizer, self.best)
+
+    def _best_validation_logits(self) -> list[np.ndarray | None]:
+        """They are computed again only where the best epoch came before a resumed checkpoint."""
+        if any(course.best_logits is None and course.error is None for course in self.courses):
+            return self._logits(self.best, self._validation, self._validation_plans)
+        return [course.best_logits for course in self.courses]
 
     def _logits(
         self, learnt: Learnt, steps: list[list[Arranged]], plans: list[tuple[_Round, Batch | None]]

@@ -101,7 +101,8 @@ class Member:
 class Trained(NamedTuple):
     weights: Weights  # of the epoch that is kept, as host arrays in the form of a run
     history: list[schedule.Epoch]
-    test_logits: np.ndarray  # [rows, heads, 2]
+    validation_logits: np.ndarray  # [rows, heads, 2], of that epoch
+    test_logits: np.ndarray  # likewise
     test_seconds: float
 
 
@@ -120,6 +121,7 @@ class Course:
         self.member = member
         self.progress = schedule.Progress()
         self.error: Exception | None = None
+        self.best_logits: np.ndarray | None = None  # on validation; a checkpoint does not hold them
         self.steps_per_epoch = math.ceil(len(member.train_rows) / member.batch_size)
         self._devices = devices
         self._epochs: dict[int, list[Arranged]] = {}
@@ -227,7 +229,10 @@ class Course:
                 )
             except Exception as error:  # the caller's own, which must not end the other members
                 self.error = error
-        return schedule.best_epoch(member.settings, progress.history) == len(progress.history)
+        is_best = schedule.best_epoch(member.settings, progress.history) == len(progress.history)
+        if is_best:
+            self.best_logits = validation_logits
+        return is_best
 
     def check_finite(self, what: str, values: Any) -> bool:
         """Whether a tree of host arrays is finite. If not, this member ends with an error."""

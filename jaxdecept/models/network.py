@@ -4,15 +4,17 @@ A branch is called as a classifier is, and gives one vector per row, [B, D].
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax.core import FrozenDict
 
-from jaxdecept.batch import Batch, Logits
+from jaxdecept.batch import Batch, Logits, Weights
 from jaxdecept.devices import in_full_precision
+
+HEADS = "head", "auxiliary_head"  # the names of their weights, in the order of `Logits`
 
 
 class _Head(nn.Module):
@@ -46,10 +48,19 @@ class Network(nn.Module):
         for name in sorted(self.branches):
             own = batch._replace(inputs={name: batch.inputs[name]}) if name in batch.inputs else batch
             vectors[name] = self.branches[name].copy(name=name)(own, train=train, axis_name=axis_name)
-        main = _Head(name="head")(*vectors.values())
+        main = _Head(name=HEADS[0])(*vectors.values())
         if not self.auxiliary:
             return Logits(main)
-        return Logits(main, _Head(name="auxiliary_head")(vectors[self.auxiliary]))
+        return Logits(main, _Head(name=HEADS[1])(vectors[self.auxiliary]))
+
+
+def with_scaled_heads(weights: Weights, factors: Sequence[float]) -> Weights:
+    """A network's weights, changed so that each head's logits are multiplied by its factor."""
+    return weights | {
+        path: weights[path] * factor
+        for head, factor in zip(HEADS, factors, strict=False)
+        for path in (f"params/{head}/kernel", f"params/{head}/bias")
+    }
 
 
 def SingleBranch(branch: nn.Module) -> Network:

@@ -34,9 +34,14 @@ def ids_in(run, *parts):
     return {row.id for row in RunFolder(run).read_rows() if row.split in parts}
 
 
+def as_trained(model):
+    """Its weights before calibration."""
+    slope = model.metrics["training"]["calibration"]["slope"]
+    return {path: x / slope if "/head/" in path else x for path, x in flat(model.variables).items()}
+
+
 def assert_same_weights(model, other):
-    assert flat(model.variables).keys() == flat(other.variables).keys()
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-8), model.variables, other.variables)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-6, 1e-8), *map(as_trained, (model, other)))
 
 
 def test_a_model_saved_later_is_the_run_that_train_writes(small_corpus, first, tmp_path, monkeypatch):
@@ -69,7 +74,7 @@ def test_an_optimizer_is_started_by_its_own_init_and_a_callback_stops(small_corp
     model = jaxdecept.train(WORDS, small_corpus, tmp_path, **options)
     assert [record["epoch"] for record in records] == [1]
     steps = -(-model.metrics["rows"]["train"] // 32)
-    before, after = (m.variables["params"]["head"]["bias"] for m in (jaxdecept.load(first), model))
+    before, after = (as_trained(m)["params/head/bias"] for m in (jaxdecept.load(first), model))
     np.testing.assert_allclose(after - before, 0.5 * steps, rtol=1e-5)
 
     jaxdecept.train(WORDS, small_corpus, tmp_path, **options | {"optimizer": moving_by_its_state(0.5)})
