@@ -203,7 +203,8 @@ def _train_together(
             if run:
                 trained.write(models[index], run)
 
-        if plans[0].out is not None:  # Matplotlib is slow to import, and compiling leaves Python idle.
+        if with_report and plans[0].out is not None:
+            # Matplotlib is slow to import, and compiling leaves Python idle.
             pool = held.enter_context(ThreadPoolExecutor(1))
             pool.submit(importlib.import_module, "jaxdecept.reports.html")
         try:
