@@ -70,3 +70,19 @@ def test_a_stored_is13_run_keeps_its_back_end_though_its_preset_has_changed():
         stored = read_config(preset, {"features.backend": "reference"}).to_table()
         assert bool(identity.config_changes(stored, read_config(preset))) == is_refused
         assert identity.stored_config(stored, read_config(preset)).features.backend == "reference"
+
+
+def test_a_back_end_that_the_user_chose_is_a_change_to_a_stored_is13_run():
+    preset = "paper/dnn-is13"
+    stored = read_config(preset, {"features.backend": "reference"}).to_table()
+    for chosen in (
+        read_config(preset, {"features.backend": "jax"}),
+        read_config(read_config(preset), {"features": {"acoustic": "is13", "backend": "jax"}}),
+        read_config({"preset": preset, "features": {"backend": "jax"}}),
+    ):
+        assert identity.config_changes(stored, chosen) == [
+            "features.backend was 'reference' and is now 'jax'"
+        ]
+    for left_alone in read_config(read_config(preset)), read_config({"preset": preset, "seed": 0}):
+        assert identity.config_changes(stored, left_alone) == []
+        assert "formerly" not in left_alone.to_toml()

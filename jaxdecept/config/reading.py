@@ -51,6 +51,8 @@ class Config:
     """All settings of a job, as `read_config` gives them.
 
     Beside the `seed`, it has the TOML tables `model`, `features`, `split`, `crossval`, `train` and `tune`.
+    `formerly` has, by dotted key, the values that an earlier release's preset gave to settings which the user
+    has left alone. Stored work with such a value is the same work, and keeps it.
     """
 
     model: Architecture | LinearSettings | ForestSettings | FusionSettings
@@ -60,12 +62,14 @@ class Config:
     crossval: CrossvalSettings = CrossvalSettings()
     train: TrainSettings = TrainSettings()
     tune: TuneSettings = TuneSettings()
+    formerly: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
     def with_seed(self, seed: int) -> Self:
         return dataclasses.replace(self, seed=seed)
 
     def to_table(self) -> dict[str, Any]:
         table = dataclasses.asdict(self)
+        del table["formerly"]
         if isinstance(self.model, FusionSettings):
             table = {key: value for key, value in table.items() if key not in _PER_MEMBER}
             for name, member in self.model.members.items():
@@ -188,7 +192,7 @@ def _take_members(table: dict[str, Any], overridden: Collection[str]) -> dict[st
 def _as_table(source: ConfigSource) -> dict[str, Any]:
     """A copy that may be changed. A table with the key `preset` starts from that preset."""
     if isinstance(source, Config):
-        return source.to_table()
+        return source.to_table() | {"formerly": dict(source.formerly)}
     table = (
         _read_toml(source) if isinstance(source, str | Path) else msgspec.to_builtins(source, enc_hook=str)
     )
@@ -214,6 +218,9 @@ def _read_toml(source: str | Path) -> dict[str, Any]:
 
 
 def _assign(table: dict[str, Any], key: str, value: Any) -> None:
+    if isinstance(formerly := table.get("formerly"), dict):
+        for chosen in flatten_dict({key: value}, sep="."):
+            formerly.pop(chosen, None)
     *parents, name = key.split(".")
     for parent in parents:
         table = table.setdefault(parent, {})

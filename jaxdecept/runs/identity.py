@@ -72,13 +72,10 @@ def match_rows(rows: Sequence[Row], known: Sequence[Row]) -> dict[int, int]:
 
 
 def config_changes(stored: Mapping[str, Any], now: Config) -> list[str]:
-    """How a config differs from a stored table of settings."""
-    table = now.to_table()
-    features = stored.get("features", {})
-    if features.get("backend") == "reference" and features.get("acoustic") != "is09":
-        # Release 90a95f0 had no other back end for these sets, and stored work keeps its own.
-        table["features"]["backend"] = "reference"
-    return table_changes(stored, table)
+    """How a config differs from a stored table of settings, other than by a change to its preset."""
+    old = _flat(stored)
+    kept = {key: value for key, value in now.formerly.items() if old.get(key) == value}
+    return table_changes(stored, _flat(now.to_table()) | kept)
 
 
 def stored_config(stored: Mapping[str, Any], now: Config) -> Config:
