@@ -30,6 +30,8 @@ class _Once(argparse.Action):
             mend = "Give it once; to read several tables together, join them into one."
             if self.dest in ("deceptive", "truthful"):
                 mend = f"Give it once, as in {option_string} {given[self.dest]},{values}"
+            elif self.dest == "by":
+                mend = f"Give it once, as in {option_string} {given[self.dest]}+{values}"
             parser.error(f"{option_string} is given twice, as '{given[self.dest]}' and '{values}'. {mend}")
         setattr(namespace, self.dest, values)
 
@@ -81,6 +83,13 @@ def add_settings(parser: argparse.ArgumentParser, example: str = "features.backe
     parser.add_argument(
         "--set", type=setting, action="append", default=[], metavar="KEY=VALUE",
         help=f"override a setting, as in {example}",
+    )  # fmt: skip
+
+
+def add_by(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--by", action=_Once, metavar="COLUMN",
+        help="pool the rows into one score for each value, as in speaker, recording or speaker+question",
     )  # fmt: skip
 
 
