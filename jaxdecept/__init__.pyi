@@ -25,6 +25,7 @@ from .experiments.comparison import compare as compare
 from .experiments.cross_validation import crossval as crossval
 from .experiments.evaluation import evaluate as evaluate
 from .experiments.learning_curve import curve as curve
+from .experiments.prediction import predict as predict
 from .experiments.search.tuning import tune as tune
 from .runs.training import load as load
 from .runs.training import train as train

@@ -32,6 +32,8 @@ def intervals(
     beside those two. `p_deceptive` may go over the rows several times, once for each seed; a row's repeats
     count as one row.
     """
+    if not len(labels):
+        return dict.fromkeys(_from_counts(np.zeros(4)))
     random = np.random.default_rng(0)
     outcomes = _outcomes(np.resize(labels, len(p_deceptive)), p_deceptive)
     shares = np.bincount(outcomes, minlength=4) / len(outcomes)
@@ -39,8 +41,9 @@ def intervals(
     if speakers is not None:
         speaker = np.resize(_numbered(speakers), len(outcomes))
         counts = np.bincount(4 * speaker + outcomes, minlength=4 * speaker.max() + 4).reshape(-1, 4)
-        totals = [counts[random.integers(len(counts), size=len(counts))].sum(0) for _ in range(_RESAMPLES)]
-        draws.append(_from_counts(np.array(totals)))
+        # Speakers with equal counts are drawn as one kind, so the time does not grow with their number.
+        kinds, alike = np.unique(counts, axis=0, return_counts=True)
+        draws.append(_from_counts(random.multinomial(len(counts), alike / len(counts), _RESAMPLES) @ kinds))
 
     binomial = _binomial_intervals(shares * len(labels))
 

@@ -171,7 +171,8 @@ def test_the_commands(small_manifest, tmp_path, capsys):
     data = ["--data", str(small_manifest), "--out"]
     assert main(["crossval", "ngram", "--folds", "2", *data, str(tmp_path / "cv")]) == 0
     assert "the commoner class" in capsys.readouterr().out
-    assert list(read(tmp_path / "cv" / "predictions.csv")[0]) == ["id", "p_deceptive", "prediction", "fold"]
+    header = list(read(tmp_path / "cv" / "predictions.csv")[0])
+    assert header == ["id", "p_deceptive", "prediction", "fold", "label", "speaker"]
     assert main(["curve", "ngram", "paper/ngram", "--percents", "50", *data, str(tmp_path)]) == 0
     assert (
         main(["compare", str(tmp_path / "cv"), str(tmp_path / "paper-ngram" / "050"), "--format", "markdown"])

@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "(default: the data's fold column, or else 5)",
     )
     parser.add_argument("--seeds", type=int, help="repeat it all with this many seeds")
+    options.add_by(parser)
     options.add_training_options(parser)
 
 
@@ -27,5 +28,5 @@ def run(args: argparse.Namespace) -> None:
     config = jaxdecept.read_config(args.config, dict(args.set) | chosen)
     corpus = options.read_data(args)
     configure_jax()
-    results = jaxdecept.crossval(config, corpus, args.out, **options.training_flags(args))
+    results = jaxdecept.crossval(config, corpus, args.out, by=args.by, **options.training_flags(args))
     print(format_scores(results), f"The report is {args.out / 'report.html'}", sep="\n")

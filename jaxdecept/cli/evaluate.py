@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", help=options.DATA_HELP)
     parser.add_argument("--include-seen", action="store_true", help="score training and validation rows too")
     parser.add_argument("--json", action="store_true", help="print JSON in the form of metrics.json")
+    options.add_by(parser)
     options.add_settings(parser)
     options.add_data_options(parser)
 
@@ -25,6 +26,7 @@ def run(args: argparse.Namespace) -> None:
     results = jaxdecept.evaluate(
         args.run,
         corpus,
+        by=args.by,
         overrides=dict(args.set),
         include_seen=args.include_seen,
         skip_bad_audio=args.skip_bad_audio,

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jaxdecept.errors import DataError
-from jaxdecept.files import check_outputs, first_line
+from jaxdecept.files import check_outputs
 
 _INPUTS = ("data", "audio", "features", "speakers", "textgrid")
-_PREDICTION_HEADERS = ("id,p_deceptive,prediction", "id,p_deceptive,prediction,start,end")
 
 
 def check_predictions(args: argparse.Namespace) -> None:
@@ -40,9 +39,10 @@ def _check(args: argparse.Namespace, is_ours: Callable[[Path], bool], command: s
 
 
 def _holds_predictions(path: Path) -> bool:
+    from jaxdecept.runs.predictions import is_predictions_file
     from jaxdecept.runs.run_folder import RunFolder
 
     run = RunFolder(path.parent)
-    if run.is_finished and run.predictions.exists() and path.samefile(run.predictions):
-        return False  # `train` wrote these, with the same header
-    return first_line(path) in _PREDICTION_HEADERS
+    if run.is_finished and any(map(path.samefile, run.prediction_files)):
+        return False  # `train` or `crossval` wrote these, with the same header
+    return is_predictions_file(path)

@@ -19,27 +19,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--audio", type=Path, help="one recording, in place of a corpus")
     parser.add_argument("--segment", action="store_true", help="score each inter-pausal unit of --audio")
     parser.add_argument("--out", type=Path, help="the CSV file to write (default: standard output)")
+    options.add_by(parser)
     options.add_settings(parser)
     options.add_data_options(parser)
     options.add_unit_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from jaxdecept.runs.scoring import usable_rows, write_predictions
+    from jaxdecept.data import write_table
 
     _check_arguments(args)
     configure_jax()
     model = jaxdecept.load(args.run, dict(args.set))
     read = _units if args.segment else _example
     corpus = read(args, model.columns) if args.data is None else options.read_data(args)
-    corpus, _ = usable_rows(corpus, model.columns, skip_bad_audio=args.skip_bad_audio)
-    times = {}
-    if args.segment:
-        times["start"] = [clip.start for clip in corpus.clips or ()]
-        times["end"] = [clip.end for clip in corpus.clips or ()]
+    table = jaxdecept.predict(
+        model, corpus, by=args.by, with_times=args.segment, skip_bad_audio=args.skip_bad_audio
+    )
     if args.out is None and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as in a file, so no id changes
-    write_predictions(args.out, corpus.ids, model.predict_proba(corpus), **times)
+    write_table(args.out, table)
 
 
 def _check_arguments(args: argparse.Namespace) -> None:

@@ -12,7 +12,6 @@ from jaxdecept.data import Corpus
 from jaxdecept.reports import figures, wording
 from jaxdecept.reports.analysis_wording import spread
 
-_MOST_GROUPS = 12
 _MOST_ERRORS = 10
 
 
@@ -42,7 +41,6 @@ def render(kind: str, results: dict[str, Any], test: Corpus, p: np.ndarray) -> s
         kind=kind,
         results=results,
         confusion=np.bincount(2 * labels + guesses, minlength=4).reshape(2, 2).tolist(),
-        subgroups=_subgroups(test, p),
         records=list(_records(trainings[0])),
         errors=[
             (test.ids[row], labels[row], p[row], test.texts[row] if test.texts else "")
@@ -54,14 +52,3 @@ def render(kind: str, results: dict[str, Any], test: Corpus, p: np.ndarray) -> s
 def _records(training: dict[str, Any]) -> Iterator[dict[str, Any]]:
     yield training
     yield from training.get("members", {}).values()
-
-
-def _subgroups(test: Corpus, p: np.ndarray) -> list[tuple[str, str, dict[str, Any]]]:
-    """Scores for each value of each column that has only a few."""
-    groups = []
-    for column, cells in {"speaker": test.speakers, "fold": test.folds, **test.metadata}.items():
-        if cells and 1 < len(values := sorted(set(cells))) <= _MOST_GROUPS:
-            for value in values:
-                inside = np.array([cell == value for cell in cells])
-                groups.append((column, value, metrics.score(np.asarray(test.labels)[inside], p[inside])))
-    return groups

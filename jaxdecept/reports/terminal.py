@@ -12,8 +12,21 @@ _TOP = 10
 
 def format_scores(results: dict[str, Any]) -> str:
     """What `metrics.json` or `evaluate` holds."""
+    lines = [f"Scores on {results['test']['n']} rows of {results['data']}, with 95% intervals"]
+    lines += _scores_and_baselines(results) + wording.remarks(results)
+    for by, pooled in results.get("pooled", {}).items():
+        if groups := pooled["test"]["n"]:
+            lines += ["", f"Scores on {groups} groups of {pooled['rows']} rows, pooled by '{by}'"]
+            lines += _scores_and_baselines(pooled)
+        else:
+            lines += ["", f"No group by '{by}' can be scored."]
+        lines += pooled["notes"]
+    return "\n".join(lines)
+
+
+def _scores_and_baselines(results: dict[str, Any]) -> list[str]:
     test = results["test"]
-    lines = [f"Scores on {test['n']} rows of {results['data']}, with 95% intervals"]
+    lines = []
     for key, name in wording.METRICS.items():
         span = wording.span(results["test_intervals"].get(key))
         lines.append(f"  {name:<10} {percent(test[key]):>6}" + (f"  ({span})" if span else ""))
@@ -23,7 +36,7 @@ def format_scores(results: dict[str, Any]) -> str:
         others[baseline["name"] + remark] = baseline
     lines.append("Accuracy and UAR when predicting from")
     lines += [f"  {percent(x['accuracy']):>6} {percent(x['uar']):>6}  {name}" for name, x in others.items()]
-    return "\n".join([*lines, wording.verdict(results)[1], *wording.remarks(results)])
+    return [*lines, wording.verdict(results)[1]]
 
 
 def format_training(results: dict[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,18 @@ FEW_VALUES = 12  # a column with more numbers than this is a measure and not a s
 _LEAST_LEAF = 0.05  # of the training rows
 
 
-def baseline_scores(corpus: Corpus, splits: Sequence[Split], *, with_audio: bool) -> list[dict[str, Any]]:
-    """Each baseline's scores, fitted on each split's training rows and pooled over the test rows."""
+class Baseline(NamedTuple):
+    name: str
+    is_label: bool  # whether it reads the label under another name
+    p: np.ndarray  # its probability of deceptive for each test row, once for each seed
+
+    def scores(self, labels: np.ndarray) -> dict[str, Any]:
+        scores = metrics.score(np.resize(labels, len(self.p)), self.p)
+        return {"name": self.name, "is_label": self.is_label} | scores
+
+
+def fit_baselines(corpus: Corpus, splits: Sequence[Split], *, with_audio: bool) -> list[Baseline]:
+    """Each is fitted on each split's training rows, and predicts the test rows, split after split."""
     labels = np.asarray(corpus.labels)
     columns = {MAJORITY: np.full(len(corpus), "")}
     if corpus.texts:
@@ -28,14 +38,13 @@ def baseline_scores(corpus: Corpus, splits: Sequence[Split], *, with_audio: bool
             columns["the speaker's name"] = speakers
     columns |= {f"column '{name}'": _numbers_or_groups(cells) for name, cells in corpus.metadata.items()}
 
-    tested = np.concatenate([split.test for split in splits])
-    scores = []
+    baselines = []
     for name, values in columns.items():
         guess = _by_thresholds if values.dtype == float else _by_group
         p = np.concatenate([guess(values, labels, split) for split in splits])
         is_label = name.startswith("column") and _is_label(values, labels)
-        scores.append({"name": name, "is_label": is_label} | metrics.score(labels[tested], p))
-    return scores
+        baselines.append(Baseline(name, is_label, p))
+    return baselines
 
 
 def _numbers_or_groups(cells: Sequence[str]) -> np.ndarray:

@@ -3,12 +3,14 @@
 import dataclasses
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import numpy as np
 import xxhash
@@ -79,6 +81,16 @@ class RunFolder:
         begun = any(self.checkpoints.glob("*/")) or any(self.folds.glob("*/"))
         return self.is_finished or (self._record.is_file() and begun)
 
+    def pooled_predictions(self, by: str) -> Path:
+        """Where a cross-validation keeps its predictions for the groups of a column of any name."""
+        name = re.sub(r"[^\w+]", lambda mark: quote(mark[0], safe=""), by)
+        return self.path / f"predictions-by-{name}.csv"
+
+    @property
+    def prediction_files(self) -> list[Path]:
+        """Those that exist, of rows and of groups."""
+        return [*self.path.glob(self.predictions.name), *self.path.glob("predictions-by-*.csv")]
+
     def require_finished(self) -> None:
         self.read_config()
         if not self.is_finished:
@@ -138,7 +150,7 @@ class RunFolder:
     def _clear(self) -> None:
         shutil.rmtree(self.checkpoints, ignore_errors=True)
         self._metrics.unlink(missing_ok=True)
-        for file in self.predictions, self.splits, self.report, self._reading, self._signatures:
+        for file in *self.prediction_files, self.splits, self.report, self._reading, self._signatures:
             file.unlink(missing_ok=True)
         for folder in self.model, self.folds, self._earlier:
             shutil.rmtree(folder, ignore_errors=True)
@@ -155,8 +167,11 @@ class RunFolder:
 
     def finish(self, metrics: dict[str, Any], heads: dict[str, np.ndarray]) -> None:
         write_arrays(self.path, heads, _HEADS)
-        write_text(self._metrics, json.dumps(metrics, indent=2, allow_nan=False))
+        self.write_metrics(metrics)
         shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    def write_metrics(self, metrics: dict[str, Any]) -> None:
+        write_text(self._metrics, json.dumps(metrics, indent=2, allow_nan=False))
 
     def write_origin(self, reading: Reading | None, signatures: Signatures) -> None:
         """Remember how the data was read, and how to recognise copies of its rows."""

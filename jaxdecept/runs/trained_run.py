@@ -7,16 +7,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxdecept.classifiers.protocol import Classifier, Fitted
 from jaxdecept.config.reading import Config
 from jaxdecept.data import Corpus, Split, write_table
 from jaxdecept.devices import is_first_host
 from jaxdecept.errors import RunError
-from jaxdecept.runs.baselines import baseline_scores
+from jaxdecept.runs.baselines import fit_baselines
 from jaxdecept.runs.job_data import JobData
+from jaxdecept.runs.predictions import row_predictions
 from jaxdecept.runs.resuming import OpenRun, open_run
 from jaxdecept.runs.run_folder import RunFolder
-from jaxdecept.runs.scoring import score_heads, write_predictions
+from jaxdecept.runs.scoring import score_heads, score_subgroups
 from jaxdecept.runs.script import Script
 
 
@@ -35,7 +38,8 @@ class TrainedRun:
     @cached_property
     def metrics(self) -> dict[str, Any]:
         corpus = self.data.corpus
-        results = score_heads(corpus.take(self.split.test), self.fitted.test) | {
+        test = corpus.take(self.split.test)
+        results = score_heads(test, self.fitted.test) | {
             "data": corpus.source,
             "skipped": self.data.skipped,
             "rows": sizes(self.split),
@@ -44,7 +48,9 @@ class TrainedRun:
             "training": self.fitted.record,
         }
         if self.with_report:
-            results["baselines"] = baseline_scores(corpus, [self.split], with_audio="audio" in self.columns)
+            baselines = fit_baselines(corpus, [self.split], with_audio="audio" in self.columns)
+            results["baselines"] = [each.scores(np.asarray(test.labels)) for each in baselines]
+            results["subgroups"] = score_subgroups(test, self.fitted.test["main"])
         return results
 
     def write(self, model: Classifier, run: OpenRun) -> None:
@@ -57,7 +63,7 @@ class TrainedRun:
         if self.with_report:
             run.folder.write_report(self.config.model.kind, self.metrics, test, p)
         model.store(run.folder.model)
-        write_predictions(run.folder.predictions, test.ids, p)
+        write_table(run.folder.predictions, row_predictions(test, p))
         run.folder.write_earlier(self.script.seen)
         run.finish(self.metrics, self.fitted.test)
 

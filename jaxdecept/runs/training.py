@@ -4,9 +4,9 @@ import copy
 import dataclasses
 import importlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -154,6 +154,14 @@ def train_runs(
     return model
 
 
+@contextmanager
+def importing_reports() -> Iterator[None]:
+    """For training that ends in a report: Matplotlib is slow to import, and compiling leaves Python idle."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(importlib.import_module, "jaxdecept.reports.html")
+        yield
+
+
 def _as_trained(split: Split, config: Config) -> Split:
     if not config.split.train_on_validation:
         return split
@@ -204,9 +212,7 @@ def _train_together(
                 trained.write(models[index], run)
 
         if with_report and plans[0].out is not None:
-            # Matplotlib is slow to import, and compiling leaves Python idle.
-            pool = held.enter_context(ThreadPoolExecutor(1))
-            pool.submit(importlib.import_module, "jaxdecept.reports.html")
+            held.enter_context(importing_reports())
         try:
             models[0].fit_together(models, tasks, finish)
         except DataError:
