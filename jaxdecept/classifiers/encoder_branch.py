@@ -69,7 +69,7 @@ class EncoderBranch(Branch[Pieces]):
             given=below | trained,
             pretrained=frozenset(trained),
             frozen=frozenset(below),
-            stacked=frozenset(path for path in trained if not path.startswith(f"{_ENCODER}embedder/")),
+            stacked=frozenset(path for path in trained if path.startswith(f"{_ENCODER}layers_")),
             set_aside=set_aside,
             to_stored=lambda weights: _changing_encoder(weights, unstack_layers),
             from_stored=lambda weights: _changing_encoder(
@@ -95,6 +95,8 @@ class EncoderBranch(Branch[Pieces]):
             params = jax.device_get(load_bert(self.encoder)[1]["params"])
         params.pop("mlm_head", None)
         names = ["embedder", *(f"layer_{index}" for index in range(frozen))] if frozen else []
+        if frozen == layers:
+            names = list(params)  # with any final norm
         below = stack_layers({name: params.pop(name) for name in names}, 0, frozen)
         above = stack_layers(params, frozen, layers)
         return flat({"params": {"encoder": below}}), flat({"params": {"encoder": above}})

@@ -17,7 +17,7 @@ from jaxdecept.features.text.word_pieces import WordPieces
 from jaxdecept.features.text.words import CURRENT, TokenizerName, Vocabulary, tokenize
 from jaxdecept.files import write_text
 from jaxdecept.inputs.base import FeatureSettings, Input, Shared
-from jaxdecept.nn.pretrained.bert import BertConfig
+from jaxdecept.nn.pretrained.bert_config import BertConfig
 from jaxdecept.nn.pretrained.bert_weights import read_bert_config
 
 log = logging.getLogger(__name__)
@@ -101,7 +101,7 @@ class Pieces(Input):
 
     def encode_masked(self, corpus: Corpus, variants: Sequence[Variant] | None) -> Sequences:
         settings = self.settings
-        limit = settings.max_pieces or self.config.max_length
+        limit = settings.max_pieces or self.config.window_length
         encoded = self.pieces.encode(
             corpus.texts or (),
             max_length=limit,

@@ -9,7 +9,7 @@ from .normalization import Standardize as Standardize
 from .pooling import AttentionPool as AttentionPool
 from .pooling import mean_pool as mean_pool
 from .pretrained.bert import Bert as Bert
-from .pretrained.bert import BertConfig as BertConfig
+from .pretrained.bert_config import BertConfig as BertConfig
 from .pretrained.bert_weights import load_bert as load_bert
 from .pretrained.stacking import stack_layers as stack_layers
 from .pretrained.stacking import unstack_layers as unstack_layers

@@ -5,6 +5,8 @@ each run of one positive value is a sequence. Padding reads the sequence before 
 and no sequence reads padding.
 
 The three ways to attend agree but for their dropout masks. Each maps `qkv` [B, T, 3, H, d] to [B, T, H, d].
+With a `reach`, a token sees only so many tokens to each side. It may be traced, and so differ between the
+layers of one scan.
 """
 
 import functools
@@ -18,9 +20,11 @@ from jax.typing import DTypeLike
 
 from jaxdecept.nn.dropout import dropout
 from jaxdecept.nn.linear import PRODUCT, Linear
+from jaxdecept.nn.rotary import rotate
 
 _QUERY_BLOCK = 64
-_WINDOW_WIDTHS = (192, 256, 384, 512)  # few, because each is compiled
+_WINDOW_WIDTHS = (192, 256, 384, 512, 1024, 2048, 4096)  # few, because each that fits a lane is compiled
+_LONGEST_WHOLE_LANE = 2048  # past this, the scores of all pairs would fill an accelerator's memory
 
 # Recomputing a block's weights in the cache is faster than storing them for the backward pass.
 _recomputed = functools.partial(jax.checkpoint, prevent_cse=False)
@@ -42,6 +46,11 @@ def _groups(segments: jax.Array) -> tuple[jax.Array, jax.Array]:
 def _visible(query_groups: jax.Array, key_groups: jax.Array) -> jax.Array:
     """[..., Q] and [..., K] -> a mask [..., 1, Q, K] for all heads."""
     return query_groups[..., None, :, None] == key_groups[..., None, None, :]
+
+
+def _near(query_places: jax.Array, key_places: jax.Array, reach: jax.Array) -> jax.Array:
+    """[Q] and [K] -> a mask [Q, K]."""
+    return jnp.abs(query_places[:, None] - key_places) <= reach
 
 
 def _by_head(qkv: jax.Array) -> tuple[jax.Array, ...]:
@@ -69,46 +78,77 @@ def _attend(
     return (mixed / total).astype(values.dtype).swapaxes(-2, -3)  # dividing last touches d numbers, not K
 
 
-def whole_attention(qkv: jax.Array, segments: jax.Array, rng: jax.Array | None, rate: float) -> jax.Array:
+def whole_attention(
+    qkv: jax.Array, segments: jax.Array, rng: jax.Array | None, rate: float, reach: jax.Array | None = None
+) -> jax.Array:
     """Score every pair of tokens at once: for accelerators, and for short lanes."""
     queries, keys, values = _by_head(qkv)
-    return _attend(queries, keys, values, _visible(*_groups(segments)), rng, rate)
+    visible = _visible(*_groups(segments))
+    if reach is not None:
+        places = jnp.arange(segments.shape[1])
+        visible &= _near(places, places, reach)
+    return _attend(queries, keys, values, visible, rng, rate)
 
 
 @functools.partial(jax.jit, static_argnames="rate")  # traced once for all layers
-def windowed_attention(qkv: jax.Array, segments: jax.Array, rng: jax.Array | None, rate: float) -> jax.Array:
-    """For CPUs: score each block of queries against only the keys that its sequences span."""
+def windowed_attention(
+    qkv: jax.Array, segments: jax.Array, rng: jax.Array | None, rate: float, reach: jax.Array | None = None
+) -> jax.Array:
+    """For CPUs and very long lanes: score each block of queries against only the keys that it can see."""
     lanes, length = segments.shape
     blocks = math.ceil(length / _QUERY_BLOCK)
     padding = [(0, 0), (0, blocks * _QUERY_BLOCK - length)]
     qkv = jnp.pad(qkv, padding + [(0, 0)] * 3)
     rngs = None if rng is None else jax.random.split(rng, (lanes, blocks))
-    attend_lane = _recomputed(lambda lane: _attend_lane(*lane, rate=rate))
+    attend_lane = _recomputed(lambda lane: _attend_lane(*lane, rate=rate, reach=reach))
     return jax.lax.map(attend_lane, (qkv, *_groups(jnp.pad(segments, padding)), rngs))[:, :length]
 
 
 def _attend_lane(
-    qkv: jax.Array, query_groups: jax.Array, key_groups: jax.Array, rngs: jax.Array | None, *, rate: float
+    qkv: jax.Array,
+    query_groups: jax.Array,
+    key_groups: jax.Array,
+    rngs: jax.Array | None,
+    *,
+    rate: float,
+    reach: jax.Array | None,
 ) -> jax.Array:
     """[T, 3, H, d] -> [T, H, d], where T is a whole number of blocks."""
     length, _, heads, size = qkv.shape
     queries, keys, values = _by_head(qkv)
+    lane_places = jnp.arange(length)
     narrow_widths = [width for width in _WINDOW_WIDTHS if width < length]
 
-    def attend_window(width: int, block: jax.Array, groups: jax.Array, rng: jax.Array | None) -> jax.Array:
+    def attend_window(
+        width: int,
+        first: jax.Array,
+        block: jax.Array,
+        groups: jax.Array,
+        places: jax.Array,
+        rng: jax.Array | None,
+    ) -> jax.Array:
         def window(x: jax.Array, axis: int) -> jax.Array:  # slides back where it would pass the lane's end
-            return jax.lax.dynamic_slice_in_dim(x, groups[0], width, axis, allow_negative_indices=False)
+            return jax.lax.dynamic_slice_in_dim(x, first, width, axis, allow_negative_indices=False)
 
         visible = _visible(groups, window(key_groups, 0))
+        if reach is not None:
+            visible &= _near(places, window(lane_places, 0), reach)
         return _attend(block, window(keys, 1), window(values, 1), visible, rng, rate)
 
-    def attend_block(block: jax.Array, groups: jax.Array, rng: jax.Array | None) -> jax.Array:
-        span = groups[-1] + jnp.sum(key_groups == groups[-1]) - groups[0]  # a group is named by its start
+    def attend_block(
+        block: jax.Array, groups: jax.Array, places: jax.Array, rng: jax.Array | None
+    ) -> jax.Array:
+        first = groups[0]  # a group is named by its start
+        end = groups[-1] + jnp.sum(key_groups == groups[-1])
+        if reach is not None:
+            first = jnp.maximum(first, places[0] - reach)
+            end = jnp.minimum(end, places[-1] + reach + 1)
         branches = [_recomputed(functools.partial(attend_window, w)) for w in (*narrow_widths, length)]
-        return jax.lax.switch(jnp.sum(jnp.array(narrow_widths) < span), branches, block, groups, rng)
+        narrowest = jnp.sum(jnp.array(narrow_widths) < end - first)
+        return jax.lax.switch(narrowest, branches, first, block, groups, places, rng)
 
     blocks = queries.reshape(heads, -1, _QUERY_BLOCK, size).swapaxes(0, 1)
-    steps = (blocks, query_groups.reshape(-1, _QUERY_BLOCK), rngs)
+    steps = (blocks, query_groups.reshape(-1, _QUERY_BLOCK), lane_places.reshape(-1, _QUERY_BLOCK), rngs)
     return jax.lax.map(_recomputed(lambda step: attend_block(*step)), steps).reshape(length, heads, size)
 
 
@@ -171,24 +211,40 @@ class SelfAttention(nn.Module):
     dropout: float = 0.0
     dtype: DTypeLike = jnp.float32
     allow_fused: bool = True
+    use_bias: bool = True
 
     @nn.compact
     def __call__(
-        self, x: jax.Array, segments: jax.Array, *, train: bool = False, kept: jax.Array | None = None
+        self,
+        x: jax.Array,
+        segments: jax.Array,
+        *,
+        train: bool = False,
+        kept: jax.Array | None = None,
+        rotations: jax.Array | None = None,
+        reach: jax.Array | None = None,
     ) -> jax.Array:
-        """`x` is [B, T, D], or [B * T, D]; the result has its shape, or is only its rows `kept`."""
+        """`x` is [B, T, D], or [B * T, D]; the result has its shape, or is only its rows `kept`.
+
+        `rotations` [B, T, 2, d / 2] give rotary positions, and `reach` a local window.
+        """
         width = x.shape[-1]
         head_size = width // self.heads
-        qkv = Linear(3 * width, self.dtype, name="qkv")(x)
         length = segments.shape[1]
-        whole = functools.partial(whole_attention, rate=self.dropout)
-        ways = {}
+        qkv = Linear(3 * width, self.dtype, use_bias=self.use_bias, name="qkv")(x)
+        qkv = qkv.reshape(*segments.shape, 3, self.heads, head_size)
+        if rotations is not None:
+            qkv = rotate(qkv, rotations)
+        whole = functools.partial(whole_attention, rate=self.dropout, reach=reach)
+        windowed = functools.partial(windowed_attention, rate=self.dropout, reach=reach)
+        ways = {"default": whole if length <= _LONGEST_WHOLE_LANE else windowed}
         if length > 2 * _QUERY_BLOCK:
-            ways["cpu"] = functools.partial(windowed_attention, rate=self.dropout)
-        if self.allow_fused and can_fuse(self.dtype, head_size, length):
+            ways["cpu"] = windowed
+        # Through JAX, cuDNN has no window that reaches both ways.
+        if self.allow_fused and reach is None and can_fuse(self.dtype, head_size, length):
             ways["cuda"] = functools.partial(fused_attention, rate=self.dropout)
         rng = self.make_rng("dropout") if train and self.dropout else None
-        qkv = qkv.reshape(*segments.shape, 3, self.heads, head_size)
-        mixed = jax.lax.platform_dependent(qkv, segments, rng, default=whole, **ways)
+        mixed = jax.lax.platform_dependent(qkv, segments, rng, **ways)
         mixed = checkpoint_name(mixed.reshape(x.shape), PRODUCT)
-        return Linear(width, self.dtype, name="output")(mixed if kept is None else mixed[kept])
+        output = Linear(width, self.dtype, use_bias=self.use_bias, name="output")
+        return output(mixed if kept is None else mixed[kept])

@@ -75,6 +75,7 @@ class Linear(nn.Module):
     features: int
     dtype: DTypeLike = jnp.float32
     transposed: bool = False
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -82,7 +83,6 @@ class Linear(nn.Module):
         if self.transposed:
             axes, shape = "oi", shape[::-1]
         kernel = self.param("kernel", nn.initializers.normal(0.02), shape)
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
 
         def on_cpu(rows: jax.Array, kernel: jax.Array) -> jax.Array:
             if jnp.dtype(self.dtype) == jnp.bfloat16:
@@ -94,5 +94,7 @@ class Linear(nn.Module):
 
         rows = x.reshape(-1, x.shape[-1])
         product = jax.lax.platform_dependent(rows, jnp.asarray(kernel), cpu=on_cpu, default=elsewhere)
-        result = checkpoint_name((product + bias).astype(self.dtype), PRODUCT)
+        if self.use_bias:
+            product += self.param("bias", nn.initializers.zeros, (self.features,))
+        result = checkpoint_name(product.astype(self.dtype), PRODUCT)
         return result.reshape(*x.shape[:-1], self.features)

@@ -11,7 +11,9 @@ import pytest
 
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.nn import attention
-from jaxdecept.nn.pretrained.bert import Bert, BertConfig, BertEmbedder, BertLayer, BertMaskedLMHead
+from jaxdecept.nn.pretrained.bert import Bert
+from jaxdecept.nn.pretrained.bert_config import BertConfig
+from jaxdecept.nn.pretrained.bert_parts import BertEmbedder, BertLayer, BertMaskedLMHead
 from tests.nn.compiling import jit
 
 CONFIG = BertConfig(vocab_size=50, hidden_size=16, layers=1, heads=2, intermediate_size=24, max_length=150)

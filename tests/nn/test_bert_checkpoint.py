@@ -12,7 +12,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from jaxdecept.errors import ConfigError, DataError
-from jaxdecept.nn.pretrained.bert import BertConfig
+from jaxdecept.nn.pretrained.bert_config import BertConfig
 from jaxdecept.nn.pretrained.bert_weights import load_bert, read_bert_config
 from jaxdecept.nn.pretrained.hub import read_tensors
 
@@ -109,7 +109,7 @@ def test_a_layer_is_not_dropped_in_silence(tmp_path, tensors):
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
-        ("model_type", "distilbert", "distilbert"),
+        ("model_type", "deberta-v2", "deberta-v2 model.*modernbert"),
         ("hidden_act", "gelu_new", "hidden_act = 'gelu_new'"),
         ("position_embedding_type", "relative_key", "position_embedding_type"),
         ("is_decoder", True, "is_decoder"),

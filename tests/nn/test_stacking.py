@@ -9,7 +9,7 @@ import pytest
 
 from jaxdecept.errors import ConfigError
 from jaxdecept.nn import Bert, BertConfig, stack_layers, unstack_layers
-from jaxdecept.nn.pretrained.bert import BertLayer
+from jaxdecept.nn.pretrained.bert_parts import BertLayer
 from tests.nn.compiling import jit
 
 CONFIG = BertConfig(vocab_size=9, hidden_size=8, layers=4, heads=2, intermediate_size=12)

@@ -1,169 +1,172 @@
-"""Maps transformers' BERT and RoBERTa checkpoints onto `Bert`, without PyTorch."""
+"""Reads transformers' checkpoints into `Bert`, by their family's tables and without PyTorch."""
 
+import dataclasses
 import re
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from jaxdecept.batch import Variables, flat, nested
 from jaxdecept.errors import ConfigError, DataError
-from jaxdecept.nn.pretrained.bert import Bert, BertConfig
+from jaxdecept.nn.pretrained.bert import Bert
+from jaxdecept.nn.pretrained.bert_config import BertConfig
+from jaxdecept.nn.pretrained.families import FAMILIES, Family
 from jaxdecept.nn.pretrained.hub import find_file, read_json, read_tensors
 from jaxdecept.settings import build
 
-_CONFIG_KEYS = {
-    "vocab_size": "vocab_size",
-    "hidden_size": "hidden_size",
-    "layers": "num_hidden_layers",
-    "heads": "num_attention_heads",
-    "intermediate_size": "intermediate_size",
-    "max_length": "max_position_embeddings",
-    "token_types": "type_vocab_size",
-    "layer_norm_epsilon": "layer_norm_eps",
-    "hidden_dropout": "hidden_dropout_prob",
-    "attention_dropout": "attention_probs_dropout_prob",
-}
-_ONLY_SUPPORTED = {
-    "hidden_act": "gelu",
-    "position_embedding_type": "absolute",
-    "is_decoder": False,
-    "add_cross_attention": False,
-    "tie_word_embeddings": True,
-}
-# The masked-LM head's dense layer, layer norm and bias, in BERT and in RoBERTa.
-_HEAD_NAMES = {
-    "cls.predictions.": ("transform.dense", "transform.LayerNorm", "bias"),
-    "lm_head.": ("dense", "layer_norm", "bias"),
-}
+
+class Source(NamedTuple):
+    """The stored tensors that make one of our weights, side by side. Each has `shape`."""
+
+    names: tuple[str, ...]
+    shape: tuple[int, ...]
+    transposed: bool
 
 
 def read_bert_config(name_or_folder: str | Path) -> BertConfig:
     """The config of a Hub model or a folder, without fetching its weights."""
+    return read_family(name_or_folder)[1]
+
+
+def read_family(name_or_folder: str | Path) -> tuple[Family, BertConfig]:
+    """The family and the config of a Hub model or a folder."""
     # Read as plain JSON: transformers' config classes import PyTorch wherever it is installed.
-    path = find_file(name_or_folder, "config.json", mend="Give a BERT or RoBERTa checkpoint of transformers.")
+    path = find_file(name_or_folder, "config.json", mend="Give a text encoder that transformers saved.")
     stored = read_json(path)
-    architecture = stored.get("model_type", "bert")  # the oldest BERT configs do not say
-    if architecture not in ("bert", "roberta"):
+    model_type = str(stored.get("model_type", "bert"))  # the oldest BERT configs do not say
+    if model_type not in FAMILIES:
         raise ConfigError(
-            f"'{name_or_folder}' is a {architecture} model. Only bert and roberta checkpoints load, "
-            "such as google-bert/bert-base-uncased and FacebookAI/roberta-base."
+            f"'{name_or_folder}' is a {model_type} model. Choose an encoder of one of these types: "
+            f"{', '.join(FAMILIES)}. One is google-bert/bert-base-uncased."
         )
-    for key, supported in _ONLY_SUPPORTED.items():
+    family = FAMILIES[model_type]
+    for key, supported in family.required.items():
         if stored.get(key, supported) != supported:
             raise ConfigError(f"'{name_or_folder}' sets {key} = {stored[key]!r}; only {supported!r} works.")
-    table = {ours: stored[theirs] for ours, theirs in _CONFIG_KEYS.items() if theirs in stored}
-    if architecture == "roberta":
-        table["position_offset"] = stored.get("pad_token_id", 1) + 1
-        table["max_length"] = table.get("max_length", BertConfig.max_length) - table["position_offset"]
-    return build(BertConfig, table, prefix=f"{path}: ")
+    fields = dict(family.defaults)
+    fields |= {ours: stored[theirs] for ours, theirs in family.keys.items() if theirs in stored}
+    try:
+        fields |= family.derive(stored, fields)
+    except (ConfigError, TypeError, AttributeError, ZeroDivisionError) as error:  # JSON holds any values
+        raise ConfigError(f"The config.json of '{name_or_folder}' cannot be used. {error}") from error
+    return family, build(BertConfig, fields, prefix=f"{path}: ")
 
 
-def load_bert(name_or_folder: str | Path, *, dtype: DTypeLike = jnp.float32) -> tuple[Bert, dict[str, Any]]:
-    """A pretrained encoder and its float32 variables, from a Hub name or a folder.
+def load_bert(name_or_folder: str | Path, *, dtype: DTypeLike = jnp.float32) -> tuple[Bert, Variables]:
+    """A pretrained encoder and its float32 variables.
 
-    The masked-LM head is loaded where the checkpoint has one. A pooler or a task's head is left out.
+    It reads BERT, RoBERTa, XLM-R, CamemBERT, DistilBERT and ModernBERT. The masked-LM head is loaded where
+    the checkpoint has one. A pooler or a task's head is left out.
 
-    `name_or_folder` holds safetensors, and `dtype` is that of the arithmetic. Raises a `JaxdeceptError` for
-    another architecture, and for a weight that is missing or misshapen.
+    Args:
+        name_or_folder: A model on the Hugging Face Hub, or a folder, with config.json and safetensors.
+        dtype: The type of the arithmetic.
+
+    Raises:
+        ConfigError: The checkpoint has another architecture.
+        DataError: A file or a weight is missing, damaged or misshapen.
     """
-    config = read_bert_config(name_or_folder)
-    weights = _Weights(name_or_folder, config)
-    params = {"embedder": weights.embedder()}
-    params |= {f"layer_{index}": weights.layer(index) for index in range(config.layers)}
-    if head := weights.mlm_head():
-        params["mlm_head"] = head
-    weights.check_none_left()
-    return Bert(config, dtype), {"params": params}
+    family, config = read_family(name_or_folder)
+    checkpoint = _Checkpoint(name_or_folder, family)
+    sources = weight_sources(family, config)
+    head = {path: source for path, source in sources.items() if path.startswith("mlm_head/")}
+    if not checkpoint.has_head([name for source in head.values() for name in source.names]):
+        sources = {path: source for path, source in sources.items() if path not in head}
+    weights = {path: checkpoint.take(source) for path, source in sources.items()}
+    checkpoint.check_no_layer_left()
+    return Bert(config, dtype), {"params": nested(weights)}
 
 
-def _plain_name(name: str) -> str:
-    name = re.sub(r"^(bert|roberta)\.", "", name)
-    return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
+def weight_sources(family: Family, config: BertConfig) -> dict[str, Source]:
+    """Where each of the encoder's weights is in a checkpoint, by its path among the params."""
+    sources = {}
+    for path, shape in _shapes_with_one_layer(config).items():
+        source = _source(family, path.replace("layer_0/", "layer/"), shape)
+        if path.startswith("layer_0/"):
+            for index in range(config.layers):
+                names = tuple(name.format(index) for name in source.names)
+                sources[path.replace("layer_0/", f"layer_{index}/")] = source._replace(names=names)
+        else:
+            sources[path] = source
+    if config.norm_first:
+        for path, source in sources.items():
+            if path.startswith("layer_0/attention_norm/"):
+                sources[path] = source._replace(names=())  # `BertLayer` does not use it
+    return sources
 
 
-class _Weights:
+def _shapes_with_one_layer(config: BertConfig) -> dict[str, tuple[int, ...]]:
+    encoder = Bert(dataclasses.replace(config, layers=1))
+    ids = np.ones((1, 1), np.int32)
+
+    def initialise() -> Variables:
+        return dict(encoder.init(jax.random.key(0), method=lambda bert: bert.mlm_logits(bert(ids, ids))))
+
+    return {path: x.shape for path, x in flat(jax.eval_shape(initialise)["params"]).items()}
+
+
+def _source(family: Family, path: str, shape: tuple[int, ...]) -> Source:
+    module, _, leaf = path.rpartition("/")
+    if path in family.weights:
+        entry, suffix = family.weights[path], ""
+    else:
+        entry, suffix = family.weights[module], ".bias" if leaf == "bias" else ".weight"
+    names = (entry,) if isinstance(entry, str) else entry
+    transposed = leaf == "kernel" and module != "layer/contract"  # that one is stored as PyTorch stores it
+    outputs, *others = shape[::-1] if transposed else shape
+    return Source(tuple(name + suffix for name in names), (outputs // len(names), *others), transposed)
+
+
+class _Checkpoint:
     """Hands out each stored tensor once, checked against the shape that the config implies."""
 
-    def __init__(self, source: str | Path, config: BertConfig) -> None:
-        self.source = source
-        self.config = config
-        self.tensors = {_plain_name(name): tensor for name, tensor in read_tensors(source).items()}
+    def __init__(self, name_or_folder: str | Path, family: Family) -> None:
+        self.name = name_or_folder
+        self.family = family
+        self.tensors = {self._plain(name): tensor for name, tensor in read_tensors(name_or_folder).items()}
+        for name, twin in family.tied.items():
+            if twin in self.tensors:
+                self.tensors.setdefault(name, self.tensors.pop(twin))
 
-    def take(self, name: str, *shape: int) -> jax.Array:
+    def has_head(self, names: list[str]) -> bool:
+        """Whether it has the masked-LM head. A classifier may hold a part of that, as ModernBERT's does."""
+        present = [name in self.tensors for name in names]
+        return all(present) if "classifier.weight" in self.tensors else any(present)
+
+    def take(self, source: Source) -> jax.Array:
+        if not source.names:
+            return jnp.ones(source.shape, jnp.float32)
+        parts = [self._tensor(name, source.shape) for name in source.names]
+        weight = jnp.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts))
+        return weight.T if source.transposed else weight
+
+    def check_no_layer_left(self) -> None:
+        layers = str(self.family.weights["layer/expand"]).partition(".")[0] + "."
+        if unused := sorted(name for name in self.tensors if name.startswith(layers)):
+            raise DataError(
+                f"The checkpoint '{self.name}' has the weight {unused[0]}, for which its config.json "
+                "leaves no place."
+            )
+
+    def _plain(self, name: str) -> str:
+        name = name.removeprefix(self.family.prefix)
+        return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
+
+    def _tensor(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
         if name not in self.tensors:
-            raise DataError(f"The checkpoint '{self.source}' lacks the weight {name}.")
+            raise DataError(f"The checkpoint '{self.name}' lacks the weight {name}.")
         tensor = self.tensors.pop(name)
         if tensor.shape != shape:
             raise DataError(
-                f"In the checkpoint '{self.source}', the weight {name} has shape {tensor.shape}, "
+                f"In the checkpoint '{self.name}', the weight {name} has shape {tensor.shape}, "
                 f"but config.json implies {shape}."
             )
         if not jnp.issubdtype(tensor.dtype, jnp.floating):
             raise DataError(
-                f"In the checkpoint '{self.source}', the weight {name} is quantised to {tensor.dtype}."
+                f"In the checkpoint '{self.name}', the weight {name} is quantised to {tensor.dtype}."
             )
-        return jnp.asarray(tensor.astype(np.float32, copy=False))
-
-    def dense(self, name: str, inputs: int, outputs: int) -> dict[str, jax.Array]:
-        return {
-            "kernel": self.take(f"{name}.weight", outputs, inputs).T,
-            "bias": self.take(f"{name}.bias", outputs),
-        }
-
-    def norm(self, name: str) -> dict[str, jax.Array]:
-        width = self.config.hidden_size
-        return {"scale": self.take(f"{name}.weight", width), "bias": self.take(f"{name}.bias", width)}
-
-    def embedder(self) -> dict[str, Any]:
-        config = self.config
-
-        def table(name: str, rows: int) -> jax.Array:
-            return self.take(f"embeddings.{name}_embeddings.weight", rows, config.hidden_size)
-
-        return {
-            "words": table("word", config.vocab_size),
-            "positions": table("position", config.position_offset + config.max_length),
-            "token_types": table("token_type", config.token_types),
-            "norm": self.norm("embeddings.LayerNorm"),
-        }
-
-    def layer(self, index: int) -> dict[str, Any]:
-        name = f"encoder.layer.{index}"
-        width, inner = self.config.hidden_size, self.config.intermediate_size
-        qkv = [
-            self.dense(f"{name}.attention.self.{part}", width, width) for part in ("query", "key", "value")
-        ]
-        return {
-            "attention": {
-                "qkv": jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-1), *qkv),
-                "output": self.dense(f"{name}.attention.output.dense", width, width),
-            },
-            "attention_norm": self.norm(f"{name}.attention.output.LayerNorm"),
-            "expand": self.dense(f"{name}.intermediate.dense", width, inner),
-            "contract": {
-                "kernel": self.take(f"{name}.output.dense.weight", width, inner),
-                "bias": self.take(f"{name}.output.dense.bias", width),
-            },
-            "output_norm": self.norm(f"{name}.output.LayerNorm"),
-        }
-
-    def mlm_head(self) -> dict[str, Any] | None:
-        width = self.config.hidden_size
-        for prefix, (dense, norm, bias) in _HEAD_NAMES.items():
-            if any(name.startswith(prefix) for name in self.tensors):
-                return {
-                    "transform": self.dense(prefix + dense, width, width),
-                    "norm": self.norm(prefix + norm),
-                    "bias": self.take(prefix + bias, self.config.vocab_size),
-                }
-        return None
-
-    def check_none_left(self) -> None:
-        if unused := sorted(name for name in self.tensors if name.startswith("encoder.")):
-            raise DataError(
-                f"The checkpoint '{self.source}' has the weight {unused[0]}, for which its config.json "
-                "leaves no place."
-            )
+        return tensor.astype(np.float32, copy=False)

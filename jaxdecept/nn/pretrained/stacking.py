@@ -20,7 +20,9 @@ from jaxdecept.nn.linear import PRODUCT
 
 Params = Mapping[str, Any]
 Layers = Params | list[Params]  # one stack, or separate layers
-Layer = Callable[[Params, jax.Array, jax.Array, jax.Array | None], jax.Array]
+Arrays = tuple[jax.Array | np.ndarray | None, ...]
+Result = tuple[jax.Array, jax.Array | None]  # the next states, and anything else that is kept of the layer
+Layer = Callable[[Params, jax.Array, Arrays, Arrays], Result]
 
 
 def stack_name(start: int, stop: int) -> str:
@@ -55,7 +57,7 @@ def unstack_layers(params: Params) -> dict[str, Any]:
     return separate
 
 
-def layers_between(params: Params, start: int, stop: int) -> Iterator[tuple[slice, Layers]]:
+def layers_between(params: Params, start: int, stop: int) -> Iterator[tuple[np.ndarray, Layers]]:
     """The layers from `start` up to `stop` in order, in groups, each with the indices that it holds.
 
     A group is one stack, or the part of it that is in the range, or a run of separate layers.
@@ -65,55 +67,52 @@ def layers_between(params: Params, start: int, stop: int) -> Iterator[tuple[slic
         indices = list(run)
         first, end = indices[0], indices[-1] + 1
         if name is None:
-            yield slice(first, end), _separate_layers(params, first, end)
+            yield np.arange(first, end), _separate_layers(params, first, end)
         else:
             offset = _stacked_range(name).start
             within = operator.itemgetter(slice(first - offset, end - offset))
-            yield slice(first, end), jax.tree.map(within, params[name])
+            yield np.arange(first, end), jax.tree.map(within, params[name])
 
 
-def scan_layers(
-    layer: Layer, layers: Layers, x: jax.Array, mask: jax.Array, keys: jax.Array | None
-) -> jax.Array:
-    """Apply `layer(params, x, mask, key)` with each layer's weights in turn, and compile it once.
+def scan_layers(layer: Layer, layers: Layers, x: jax.Array, common: Arrays, each: Arrays) -> Result:
+    """Apply `layer(params, x, common, own)` with each layer's weights in turn, and compile it once.
 
-    `keys` holds a random key for each layer, where they need one.
+    The arrays in `each` have a row for every layer, such as its random key, and `own` holds those rows.
+    No gradient reaches `common` or `each`.
     """
     if isinstance(layers, list):
-        return _scan_separate(layer, layers, x, mask, keys)
+        return _scan_separate(layer, layers, x, common, each)
 
     # A scan stores all that the backward pass reads. Only the products are worth their memory.
     @functools.partial(
         jax.checkpoint, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names(PRODUCT)
     )
-    def advance(x: jax.Array, step: tuple[Params, jax.Array | None]) -> tuple[jax.Array, None]:
-        params, key = step
-        return layer(params, x, mask, key), None
+    def advance(x: jax.Array, step: tuple[Params, Arrays]) -> Result:
+        params, own = step
+        return layer(params, x, common, own)
 
-    return jax.lax.scan(advance, x, (layers, keys))[0]
+    return jax.lax.scan(advance, x, (layers, each))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _scan_separate(
-    layer: Layer, layers: list[Params], x: jax.Array, mask: jax.Array, keys: jax.Array | None
-) -> jax.Array:
+def _scan_separate(layer: Layer, layers: list[Params], x: jax.Array, common: Arrays, each: Arrays) -> Result:
     """Each step picks its own weights, which costs far less than stacking them all."""
     pickers = [functools.partial(operator.getitem, layers, index) for index in range(len(layers))]
 
-    def advance(x: jax.Array, step: tuple[jax.Array, jax.Array | None]) -> tuple[jax.Array, None]:
-        index, key = step
-        return layer(jax.lax.switch(index, pickers), x, mask, key), None
+    def advance(x: jax.Array, step: tuple[jax.Array, Arrays]) -> Result:
+        index, own = step
+        return layer(jax.lax.switch(index, pickers), x, common, own)
 
-    return jax.lax.scan(advance, x, (jnp.arange(len(layers)), keys))[0]
+    return jax.lax.scan(advance, x, (jnp.arange(len(layers)), each))
 
 
 @_scan_separate.defjvp
-def _scan_separate_jvp(layer: Layer, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+def _scan_separate_jvp(layer: Layer, primals: tuple, tangents: tuple) -> tuple[Result, Result]:
     """Derivatives go through a stack, since the gradient of a pick would touch every layer in every step."""
-    layers, x, mask, keys = primals
+    layers, x, common, each = primals
 
-    def stacked(layers: list[Params], x: jax.Array) -> jax.Array:
-        return scan_layers(layer, jax.tree.map(_stack, *layers), x, mask, keys)
+    def stacked(layers: list[Params], x: jax.Array) -> Result:
+        return scan_layers(layer, jax.tree.map(_stack, *layers), x, common, each)
 
     return jax.jvp(stacked, (layers, x), tangents[:2])
 
