@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.analysis import tagging
-from jaxdecept.analysis.analysed_runs import AnalysedRun, analysed_run, runs_within
+from jaxdecept.analysis.analysed_runs import AnalysedRun, analysed_run
 from jaxdecept.analysis.folder import Findings, cached_analysis
 from jaxdecept.data import CorpusSource, read_corpus
 from jaxdecept.data.tables.writing import as_columns
@@ -18,7 +18,7 @@ from jaxdecept.errors import ConfigError
 from jaxdecept.experiments.evaluation import NOT_HELD_OUT
 from jaxdecept.features.masking import Variant
 from jaxdecept.reports import analysis_figures, analysis_wording
-from jaxdecept.runs.run_folder import RunFolder
+from jaxdecept.runs.run_folder import RunFolder, runs_within
 from jaxdecept.settings import suggest
 
 log = logging.getLogger(__name__)

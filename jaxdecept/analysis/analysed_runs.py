@@ -1,6 +1,6 @@
 """The runs that an analysis looks at, each with its rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,6 @@ from jaxdecept import files
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.data import Corpus
-from jaxdecept.data.splitting.splits import natural_order
 from jaxdecept.errors import ConfigError
 from jaxdecept.experiments.evaluation import scored_rows
 from jaxdecept.runs import identity
@@ -51,16 +50,3 @@ def analysed_run(
         described[index] = described[index]._replace(speaker=recorded[match].speaker)
     fingerprint = files.fingerprint([folder.fingerprint(), described, dict(overrides or {})])
     return AnalysedRun(folder.path, rows, overrides, fingerprint)
-
-
-def runs_within(paths: Sequence[str | Path] | str | Path) -> list[Path]:
-    """Each run; in place of a cross-validation or a folder of runs, those inside it."""
-    runs: dict[Path, Path] = {}
-    for folder in map(RunFolder, [paths] if isinstance(paths, str | Path) else paths):
-        parent = folder.folds if folder.folds.is_dir() else folder.path
-        inside = natural_order([record.parent.name for record in parent.glob("[!.]*/run.json")])
-        for run in [parent / name for name in inside] or [folder.path]:
-            runs.setdefault(run.resolve(), run)
-    if not runs:
-        raise ConfigError("Give at least one run.")
-    return list(runs.values())

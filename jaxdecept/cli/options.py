@@ -128,18 +128,18 @@ def masking_flags(args: argparse.Namespace) -> dict[str, Any]:
 
 def read_data(args: argparse.Namespace) -> "jaxdecept.Corpus":
     """The command's corpus. If the command names a run, it is read as that run's own table was."""
+    return jaxdecept.read_corpus(args.data, like=_reading_of_run(args), **data_settings(args))
+
+
+def data_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `read_corpus` that the command was given."""
     from jaxdecept.data.reading import column_mapping
 
-    return jaxdecept.read_corpus(
-        args.data,
-        columns=column_mapping(args.column),
-        deceptive=args.deceptive,
-        truthful=args.truthful,
-        encoding=args.encoding,
-        features=args.features,
-        speakers=args.speakers,
-        like=_reading_of_run(args),
-    )
+    settings = {
+        name: getattr(args, name) for name in ("deceptive", "truthful", "encoding", "features", "speakers")
+    }
+    settings["columns"] = column_mapping(args.column)
+    return {name: value for name, value in settings.items() if value}
 
 
 def _reading_of_run(args: argparse.Namespace) -> "Reading | None":

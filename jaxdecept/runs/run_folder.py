@@ -19,7 +19,8 @@ from jaxdecept import files
 from jaxdecept.config.reading import Config, read_config
 from jaxdecept.data import Corpus, Reading
 from jaxdecept.data.splitting.copies import Signatures
-from jaxdecept.errors import RunError
+from jaxdecept.data.splitting.splits import natural_order
+from jaxdecept.errors import ConfigError, RunError
 from jaxdecept.files import read_arrays, write_arrays, write_text
 from jaxdecept.runs import rules
 
@@ -242,6 +243,19 @@ class RunFolder:
 
     def reading(self) -> AbstractContextManager[None]:
         return rules.reading(self.path, "run")
+
+
+def runs_within(paths: Sequence[str | Path] | str | Path) -> list[Path]:
+    """Each run; in place of a cross-validation or a folder of runs, those inside it."""
+    runs: dict[Path, Path] = {}
+    for folder in map(RunFolder, [paths] if isinstance(paths, str | Path) else paths):
+        parent = folder.folds if folder.folds.is_dir() else folder.path
+        inside = natural_order([record.parent.name for record in parent.glob("[!.]*/run.json")])
+        for run in [parent / name for name in inside] or [folder.path]:
+            runs.setdefault(run.resolve(), run)
+    if not runs:
+        raise ConfigError("Give at least one run.")
+    return list(runs.values())
 
 
 def _version(package: str) -> str | None:
