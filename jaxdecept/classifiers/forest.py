@@ -93,7 +93,7 @@ class ForestClassifier(Classifier):
         self.weights = read_arrays(folder)
 
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
-        return self._predict_with(self.vectors.encode(corpus, Shared()), corpus)
+        return self._predict_with(self.vectors.encode(corpus, Shared(training=self.caches_features)), corpus)
 
     def _predict_with(self, acoustic: np.ndarray, corpus: Corpus) -> dict[str, np.ndarray]:
         if not len(corpus):

@@ -189,7 +189,7 @@ class NeuralClassifier(Classifier):
 
     def encode(self, corpus: Corpus) -> Examples:
         """The corpus as the network reads it."""
-        shared = Shared()
+        shared = Shared(training=self.caches_features)
         return Examples({name: stream.encode(corpus, shared) for name, stream in self.streams.items()})
 
     def predict_examples(self, examples: Examples) -> np.ndarray:

@@ -84,6 +84,7 @@ class Classifier(ABC):
 
     reading: Reading | None = None  # of the table that it was trained on; other tables are read alike
     run: Run | None = None
+    caches_features = False  # whether predicting uses the feature cache, as training does
 
     @property
     @abstractmethod
