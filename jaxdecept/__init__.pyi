@@ -22,6 +22,7 @@ from .data import segment as segment
 from .estimator import AcousticFeatures as AcousticFeatures
 from .estimator import Estimator as Estimator
 from .experiments.comparison import compare as compare
+from .experiments.cross_corpus import evaluate_matrix as evaluate_matrix
 from .experiments.cross_validation import crossval as crossval
 from .experiments.evaluation import evaluate as evaluate
 from .experiments.learning_curve import curve as curve

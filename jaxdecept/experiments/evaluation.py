@@ -11,6 +11,7 @@ from jaxdecept.data import Corpus, CorpusSource, read_corpus
 from jaxdecept.data.splitting.groups import Ties
 from jaxdecept.errors import DataError
 from jaxdecept.inputs.base import Shared
+from jaxdecept.reports.wording import NOT_HELD_OUT
 from jaxdecept.runs.baselines import MAJORITY, Baseline
 from jaxdecept.runs.held_out import held_out, namesake_notes
 from jaxdecept.runs.identity import describe_rows, match_rows
@@ -18,8 +19,6 @@ from jaxdecept.runs.row_groups import RowGroups, group_rows
 from jaxdecept.runs.run_folder import Row, RunFolder, Seen
 from jaxdecept.runs.scoring import score_groups, score_heads, score_subgroups, usable_rows
 from jaxdecept.runs.training import load
-
-NOT_HELD_OUT = "Rows that the run was trained on are included: this is no held-out score."
 
 _OWN_DATA = 0.1  # two corpora that share more of their rows than this do not do so by chance
 
@@ -120,6 +119,16 @@ def scored_rows(run: str | Path, corpus: Corpus, columns: Collection[str], *, in
     ties = Ties(corpus, listen="audio" in columns)
     rows = _described(corpus, columns)
     return corpus.take(_scored_mask(run, seen, ties, rows, columns, include_seen=include_seen))
+
+
+def is_own_data(corpus: Corpus, recorded: list[Row], columns: Collection[str]) -> bool:
+    """Whether the corpus has too many of a run's `recorded` rows for chance."""
+    try:
+        corpus.require(*columns, "label", purpose="this run")
+        rows = _described(corpus, columns)
+    except DataError:  # whoever scores the corpus says why it cannot be used
+        return False
+    return len(match_rows(rows, recorded)) >= _OWN_DATA * min(len(corpus), len(recorded))
 
 
 def _described(corpus: Corpus, columns: Collection[str]) -> list[Row]:

@@ -29,10 +29,11 @@ def format_comparison(lines: list[dict[str, Any]], style: str = "text") -> str:
     if len({row[1] for row in rows[1:]}) == 1:
         notes.insert(0, f"Data: {rows[1][1]}.")
         rows = [[row[0], *row[2:]] for row in rows]
-    return {"text": _text, "markdown": _markdown, "latex": _latex}[style](rows, " ".join(notes))
+    return {"text": as_text, "markdown": _markdown, "latex": _latex}[style](rows, " ".join(notes))
 
 
-def _text(rows: list[list[str]], note: str) -> str:
+def as_text(rows: list[list[str]], note: str) -> str:
+    """Aligned columns, with a note below them."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows]
     return "\n".join([*lines, note])

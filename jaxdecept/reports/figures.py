@@ -1,6 +1,7 @@
 """Figures, as PNG bytes."""
 
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,9 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from jaxdecept import metrics
+from jaxdecept.reports.matrix import caption, cell_lines, cell_scores
 
 _SMALL = 3.6, 3.2  # inches
 _BINS = 10
+_CELL = 1.4, 0.7  # inches
+_NAME_WIDTH = 18  # characters in a line of a run's or a corpus's name
 
 
 def as_png(figure: Figure) -> bytes:
@@ -82,4 +86,32 @@ def learning_curve(points: Sequence[Mapping[str, Any]], source: str) -> bytes:
     axes.axhline(0.5, linestyle=":", color="grey")
     axes.legend(frameon=False)
     figure.suptitle(plain(f"{points[0]['n']} test rows of {source}"), fontsize=9)
+    return as_png(figure)
+
+
+def cross_corpus(matrix: Mapping[str, Any]) -> bytes:
+    """A row for each run and a column for each corpus: blue above chance, red below, and grey with no UAR."""
+    runs, corpora = matrix["runs"], matrix["corpora"]
+    size = max(2.6 + _CELL[0] * len(corpora), 5.4), 1.7 + _CELL[1] * len(runs)
+    figure = Figure(size, layout="constrained")
+    axes = figure.subplots()
+    uar = np.full((len(runs), len(corpora)), np.nan)
+    for (row, column), cell in zip(np.ndindex(uar.shape), matrix["cells"], strict=True):
+        first, *rest = ["no score"] if cell["reason"] else cell_lines(cell)
+        if not cell["reason"]:
+            uar[row, column] = 100 * np.array(cell_scores(cell)["test"]["uar"], float)
+        colour = "white" if abs(uar[row, column] - 50) > 30 else "black"
+        style = {"color": colour, "ha": "center", "in_layout": False}
+        axes.text(column + 0.5, row + (0.42 if rest else 0.58), first, size=11 if rest else 8, **style)
+        axes.text(column + 0.5, row + 0.5, "\n".join(rest), size=7.5, va="top", **style)
+    cells = axes.pcolormesh(uar, cmap="RdBu", vmin=0, vmax=100, edgecolors="white")
+    figure.colorbar(cells, label="UAR (%)", ticks=[0, 50, 100], aspect=5 * len(runs) + 5)
+    for axis, names in (axes.xaxis, corpora), (axes.yaxis, runs):
+        labels = [plain(textwrap.fill(name, _NAME_WIDTH)) for name in names]
+        axis.set_ticks(np.arange(len(names)) + 0.5, labels, size=8.5)
+    axes.set(xlabel="Scored on", ylabel="Run", facecolor="0.85", ylim=(len(runs), 0))
+    axes.xaxis.set_label_position("top")
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    axes.spines[:].set_visible(False)
+    figure.supxlabel(plain("\n".join(caption(matrix))), size=8)
     return as_png(figure)

@@ -4,6 +4,8 @@ from typing import Any
 
 _CHANCE = 0.5
 
+NOT_HELD_OUT = "Rows that the run was trained on are included: this is no held-out score."
+
 METRICS = {
     "accuracy": "accuracy",
     "uar": "UAR",
