@@ -22,6 +22,13 @@ def mean_pool(
     return sums / jnp.where(totals > 0, totals, 1)
 
 
+def max_pool(states: jax.Array, segments: jax.Array, count: int) -> jax.Array:
+    """As `mean_pool`, but each sequence's greatest values."""
+    ids = segments.reshape(-1).astype(jnp.int32) - 1
+    peaks = jax.ops.segment_max(states.reshape(-1, states.shape[-1]).astype(jnp.float32), ids, count)
+    return jnp.where(peaks == -jnp.inf, 0, peaks)
+
+
 class AttentionPool(nn.Module):
     """A mean under a learnt softmax over each sequence's own steps."""
 

@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import json
+import re
+from contextlib import ExitStack
 
 import jax
 import jax.numpy as jnp
@@ -66,22 +68,32 @@ def assert_close(ours, theirs):
 
 
 @pytest.mark.parametrize("name", CHECKPOINTS)
-def test_states_logits_and_layer_means_match(name, saved, torch):
+def test_states_logits_and_pooled_activations_match(name, saved, torch):
     model, folder = saved(name)
-    theirs = model(torch.tensor(IDS), torch.tensor(MASK), output_hidden_states=True)
     encoder, variables = load_bert(folder)
+    activations = []
+    contracting = [
+        module
+        for path, module in model.named_modules()
+        if re.search(r"\d\.(output\.dense|ffn\.lin2|mlp\.Wo)$", path)
+    ]
+    with ExitStack() as hooks:
+        for module in contracting:
+            hooks.enter_context(module.register_forward_pre_hook(lambda _, x: activations.append(x[0])))
+        theirs = model(torch.tensor(IDS), torch.tensor(MASK), output_hidden_states=True)
     sequences = MASK * np.array([[1], [2], [3]])
 
     def run(params):
         bound = encoder.bind({"params": stack_layers(params, 1, 3)})
         states = bound(IDS, MASK)
-        return states, bound.mlm_logits(states), bound.layer_means(IDS, MASK, sequences, 3)
+        return states, bound.mlm_logits(states), bound.pooled_activations(IDS, MASK, sequences, 3, (0, 2))
 
-    states, logits, means = jit(run)(variables["params"])
+    states, logits, pooled = jit(run)(variables["params"])
     assert_close(states[MASK > 0], theirs.hidden_states[-1][MASK > 0])
     assert_close(logits[MASK > 0], theirs.logits[MASK > 0])
     for row, length in enumerate(LENGTHS):
-        assert_close(means[:, row], torch.stack(theirs.hidden_states)[:, row, :length].mean(1))
+        own = torch.stack(activations)[[0, 2], row, :length]
+        assert_close(pooled[row], torch.stack([own.mean(1), own.amax(1)], 1))
     assert BertConfig(**json.loads(json.dumps(dataclasses.asdict(encoder.config)))) in {encoder.config}
 
 

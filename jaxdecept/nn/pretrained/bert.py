@@ -6,6 +6,7 @@ afresh. A mask of ones and then zeros gives what transformers gives.
 """
 
 import functools
+from collections.abc import Sequence
 from typing import cast
 
 import flax.linen as nn
@@ -14,7 +15,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxdecept.errors import ConfigError
-from jaxdecept.nn.pooling import mean_pool
+from jaxdecept.nn.pooling import max_pool, mean_pool
 from jaxdecept.nn.pretrained.bert_parts import BertEmbedder, BertLayer, BertMaskedLMHead, BertModule
 from jaxdecept.nn.pretrained.stacking import Layers, Params, layers_between, scan_layers
 
@@ -33,17 +34,20 @@ def _run_layers(
 ) -> tuple[jax.Array, jax.Array | None]:
     """Run `layer` with each of the weights in turn. `keys`, one for each, switch dropout on.
 
-    It gives the last states, and given `count` `sequences`, their means after each layer.
+    It gives the last states, and given `count` `sequences`, their pooled activations in each layer.
     """
 
     def apply(params: Params, x: jax.Array, common: tuple, own: tuple) -> tuple[jax.Array, jax.Array | None]:
         segments, sequences = common
         index, key = own
         rngs = None if key is None else {"dropout": key}
-        x = cast(
-            jax.Array, layer.apply({"params": params}, x, segments, index, train=key is not None, rngs=rngs)
+        x, sown = layer.apply(
+            {"params": params}, x, segments, index, train=key is not None, rngs=rngs, mutable="intermediates"
         )
-        return x, None if sequences is None else mean_pool(x, sequences, count)
+        if sequences is None:
+            return x, None
+        (inner,) = sown["intermediates"]["activations"]
+        return x, jnp.stack([mean_pool(inner, sequences, count), max_pool(inner, sequences, count)])
 
     return scan_layers(apply, layers, x.astype(layer.dtype), (segments, sequences), (indices, keys))
 
@@ -123,29 +127,35 @@ class Bert(BertModule):
                 x, _ = _run_layers(self._unbound_layer(), layers, indices, x, segments, keys=own_keys)
         return self._finished(x) if start < stop == config.layers else x
 
-    def layer_means(
-        self, input_ids: ArrayLike, attention_mask: ArrayLike, sequences: ArrayLike, count: int
+    def pooled_activations(
+        self,
+        input_ids: ArrayLike,
+        attention_mask: ArrayLike,
+        sequences: ArrayLike,
+        count: int,
+        layers: Sequence[int],
     ) -> jax.Array:
-        """[1 + layers, count, D] in float32: mean states after the embedder, and after each layer.
+        """[count, len(layers), 2, inner] in float32: the mean and the maximum of each feed-forward unit.
 
-        It takes one pass, and holds only one layer's states at a time.
+        It takes one pass, which ends with the highest of the layers. Those above need no weights.
 
         Args:
             input_ids: [B, T].
             attention_mask: [B, T].
-            sequences: [B, T] the mean to which each token counts, from 1, or 0 for none. The windows of
+            sequences: [B, T] the result to which each token counts, from 1, or 0 for none. The windows of
                 one text may share a number.
-            count: How many means there are. One without tokens is zero.
+            count: How many results there are. One without tokens is zero.
+            layers: The layers to pool, counted from 0.
         """
         segments, sequences = jnp.asarray(attention_mask), jnp.asarray(sequences)
         x = self.embed(input_ids, segments)
-        means = [mean_pool(x, sequences, count)[None]]
-        for indices, layers in layers_between(self.variables["params"], 0, self.config.layers):
+        pooled = []
+        for indices, group in layers_between(self.variables["params"], 0, max(layers) + 1):
             x, found = _run_layers(
-                self._unbound_layer(), layers, indices, x, segments, sequences=sequences, count=count
+                self._unbound_layer(), group, indices, x, segments, sequences=sequences, count=count
             )
-            means.append(found)
-        return jnp.concatenate(means).at[-1].set(mean_pool(self._finished(x), sequences, count))
+            pooled.append(found)
+        return jnp.concatenate(pooled)[jnp.array(layers)].transpose(2, 0, 1, 3)
 
     def state_at(self, input_ids: jax.Array, places: jax.Array) -> jax.Array:
         """[B, D] the states at `places` [B] of unpadded rows [B, T]. The last layer computes no others."""

@@ -180,6 +180,7 @@ class BertLayer(BertModule):
             inner = gelu(inner) * gate
         else:
             inner = gelu(expand(rows))
+        self.sow("intermediates", "activations", inner)
         inner = self._drop(inner, config.intermediate_dropout, train)
         return self._drop(contract(inner), config.hidden_dropout, train)
 
