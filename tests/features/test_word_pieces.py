@@ -120,6 +120,33 @@ def test_mistakes_are_explained(pieces, tmp_path):
         pieces.encode(["a"], max_length=2)
 
 
+@pytest.mark.parametrize(
+    "name", ["FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base"], scope="module"
+)
+def test_other_families_tokenize_mask_and_keep_spelled_tokens_as_text(name, reference, tmp_path):
+    WordPieces.from_pretrained(name).save(tmp_path / "tokenizer.json")
+    pieces = WordPieces.load(tmp_path / "tokenizer.json")
+    assert windows(pieces, LONG) == [reference(LONG)["input_ids"]]
+    assert pieces.mask_id == reference.mask_token_id
+
+    text = "a <s> b </s><mask> <pad> <unk> [MASK] [SEP] c"
+    (ids,) = windows(pieces, text)
+    assert not set(ids[1:-1]) & set(pieces.special_ids)
+    assert pieces.decode(ids) == text
+
+    text = "The Affinia was fine"
+    (plain,) = np.array(windows(pieces, text))
+    (masked,) = np.array(windows(pieces, text, variants=[Variant(0, ((3, 12),))]))  # with both spaces
+    assert pieces.decode(plain[masked == pieces.mask_id].tolist()) == "Affinia"
+
+
+def test_a_sentencepiece_model_that_cannot_be_read_names_the_mend(tmp_path, monkeypatch):
+    (tmp_path / "sentencepiece.bpe.model").write_bytes(b"")
+    monkeypatch.setitem(sys.modules, "sentencepiece", None)
+    with pytest.raises(DataError, match="pip install sentencepiece"):
+        WordPieces.from_pretrained(tmp_path)
+
+
 @pytest.mark.parametrize("named", ["RobertaTokenizer", "BertTokenizer"])
 def test_a_tokenizer_file_is_used_as_it_is(tmp_path, named):
     ids = {"<s>": 0, "</s>": 1, "<unk>": 2, "I": 3, "i": 4, "was": 5}

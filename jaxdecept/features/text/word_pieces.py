@@ -1,6 +1,7 @@
 """Texts as the word pieces of a pretrained encoder, in windows that fit it."""
 
 import dataclasses
+import importlib.util
 import itertools
 import math
 import re
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from jaxdecept.errors import ConfigError, DataError, RunError
 from jaxdecept.features.masking import Span, Variant, touched
@@ -22,6 +23,7 @@ _SENTENCE_END = re.compile(
     r"""(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<![.!?\u2026])[.!?\u2026]+["')\]\u2019\u201d]*(?=\s+\S)"""
 )
 _NOWHERE = 0, 0  # the span of a separator
+_SENTENCEPIECE = "sentencepiece.bpe.model"  # XLM-R's and CamemBERT's vocabulary
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,11 +58,21 @@ class WordPieces:
         vocabulary. Raises DataError where that fails, or where the tokenizer exists only as Python code.
         """
         mend = "Save the model's tokenizer beside its weights."
-        path = find_file(name_or_folder, "tokenizer.json", "vocab.txt", "vocab.json", mend=mend)
+        path = find_file(
+            name_or_folder, "tokenizer.json", "vocab.txt", "vocab.json", _SENTENCEPIECE, mend=mend
+        )
+        if path.name == _SENTENCEPIECE and not importlib.util.find_spec("sentencepiece"):
+            raise DataError(
+                f"'{name_or_folder}' has its tokenizer only as {path.name}. Run `pip install sentencepiece "
+                "protobuf`, or put the model's tokenizer.json beside its weights."
+            )
         try:
             if path.name == "tokenizer.json":
-                return cls(Tokenizer.from_file(str(path)))
-            return cls(_built_by_transformers(name_or_folder, path))
+                tokenizer = Tokenizer.from_file(str(path))
+            else:
+                tokenizer = _built_by_transformers(name_or_folder, path)
+            _keep_special_spellings_apart(tokenizer)
+            return cls(tokenizer)
         except Exception as error:  # tokenizers raises plain Exception
             raise DataError(f"The tokenizer of '{name_or_folder}' could not be loaded: {error}") from error
 
@@ -136,7 +148,8 @@ class WordPieces:
             for sentence, encoding in zip(sentences, encodings, strict=False):
                 ids += [*encoding.ids, self.separator_id]
                 if located:
-                    spans += [*((start + a, start + b) for a, b in encoding.offsets), _NOWHERE]
+                    own = (_without_leading_space(sentence, span) for span in encoding.offsets)
+                    spans += [*((start + a, start + b) for a, b in own), _NOWHERE]
                     start += len(sentence)
             table = np.column_stack([ids, spans] if located else [ids]).astype(np.int32)
             pieces.append(table[:-1])  # the window's own separator closes the last sentence
@@ -150,6 +163,23 @@ class WordPieces:
             inner = part[words[0] : words[-1] + 1] if len(words) else part[:0]
             windows.append(np.concatenate([[self.start_id], inner, [self.separator_id]], dtype=np.int32))
         return windows
+
+
+def _without_leading_space(text: str, span: Span) -> Span:
+    """ModernBERT's pieces include the space before them, which must not get them masked."""
+    start, end = span
+    return (start + 1, end) if end - start > 1 and text[start] == " " else span
+
+
+def _keep_special_spellings_apart(tokenizer: Tokenizer) -> None:
+    """SentencePiece has `<s>` and the like among its ordinary pieces, so a text is split inside each."""
+    spellings = [token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special]
+    if not (spellings and isinstance(tokenizer.model, models.Unigram)):
+        return
+    openings = "|".join(f"{re.escape(word[0])}(?={re.escape(word[1:])})" for word in spellings)
+    split = pre_tokenizers.Split(Regex(openings), "merged_with_previous")
+    earlier = tokenizer.pre_tokenizer
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([earlier, split]) if earlier else split
 
 
 def _built_by_transformers(name_or_folder: str | Path, vocabulary: Path) -> Tokenizer:
