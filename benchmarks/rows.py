@@ -44,6 +44,7 @@ _MODELS = {
     "hybrid": "Hybrid",
     "bert": "BERT",
 }
+_ENCODERS = {"distilbert": "DistilBERT", "xlm-roberta": "XLM-R", "modernbert": "ModernBERT"}
 # torch.compile leaves nn.LSTM as it is, a DNN has no padding, and Flax ships no BERT.
 _PEERS = {
     "dnn": (EAGER, COMPILED, FLAX),
@@ -94,6 +95,7 @@ ROWS = (
         Row(f"predict-{kind}", f"{title}, prediction", _predicting_peers(kind))
         for kind, title in _MODELS.items()
     ),
+    *(Row(f"predict-{kind}", f"{title}, prediction", (EAGER,)) for kind, title in _ENCODERS.items()),
     *(Row(f"train-{kind}", f"{title}, training", _training_peers(kind)) for kind, title in _MODELS.items()),
     Row("ablate-bert", "ablate, BERT", _MASKING),
     Row("swing-bert", "swing, BERT", _MASKING),

@@ -20,6 +20,7 @@ ROWS = [
     "cold-start",
     "text-blstm-words",
     "predict-hybrid",
+    "predict-modernbert",
     "train-dnn",
     "swing-bert",
     "gan-bert",

@@ -111,9 +111,8 @@ class Classifier(nn.Module):
         if self.kind == "bert":
             import transformers
 
-            self.encoder = transformers.BertModel.from_pretrained(
-                self.settings["encoder"], add_pooling_layer=False
-            )
+            self.encoder = transformers.AutoModel.from_pretrained(self.settings["encoder"])
+            self.encoder.pooler = None
             self.query = _linear(weights, "attention/query")
             self.dropout = nn.Dropout(self.settings["bert"]["dropout"])
 

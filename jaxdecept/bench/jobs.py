@@ -9,7 +9,7 @@ import numpy as np
 from jaxdecept import features
 from jaxdecept.batch import Examples
 from jaxdecept.bench.job import Job
-from jaxdecept.bench.workloads import UntrainedModel, Workloads
+from jaxdecept.bench.workloads import ENCODERS, UntrainedModel, Workloads
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus
@@ -115,6 +115,8 @@ def built_in(workloads: Workloads) -> dict[str, Callable[[], Job]]:
     for kind, (predicted, trained) in _ROWS.items():
         jobs[f"predict-{kind}"] = partial(on_features, features_to_predictions, kind, predicted)
         jobs[f"train-{kind}"] = partial(on_features, training, kind, trained)
+    for kind in [kind for kind in ENCODERS if kind != "bert"]:
+        jobs[f"predict-{kind}"] = partial(on_features, features_to_predictions, kind, _ROWS["bert"][0])
     return jobs
 
 

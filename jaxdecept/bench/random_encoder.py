@@ -1,4 +1,4 @@
-"""A BERT checkpoint of random weights, in transformers' layout."""
+"""A checkpoint of random weights, in transformers' layout, for any family of encoders."""
 
 import json
 from collections.abc import Sequence
@@ -8,6 +8,9 @@ import numpy as np
 import safetensors.numpy
 from tokenizers import BertWordPieceTokenizer
 
+from jaxdecept.nn.pretrained.bert_weights import read_family, weight_sources
+from jaxdecept.nn.pretrained.families import FAMILIES
+
 _SPECIAL = "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"
 
 
@@ -15,57 +18,48 @@ def write_random_encoder(
     folder: Path,
     words: Sequence[str],
     *,
+    model_type: str = "bert",
     layers: int = 12,
     width: int = 768,
+    inner_width: int = 0,
     heads: int = 12,
     positions: int = 512,
+    vocab_size: int = 0,
     dropout: float = 0.1,
     masked_lm: bool = False,
 ) -> Path:
-    """Each of `words` is one piece. The default sizes are BERT-base's."""
-    folder.mkdir(parents=True, exist_ok=True)
-    pieces, inner = [*_SPECIAL, *words], 4 * width
-    tables = {"word": len(pieces), "position": positions, "token_type": 2}
-    shapes: dict[str, tuple[int, ...]] = {
-        f"embeddings.{name}_embeddings": (n, width) for name, n in tables.items()
-    }
-    shapes["embeddings.LayerNorm"] = (width,)
-    layer: dict[str, tuple[int, ...]] = {
-        **{
-            f"attention.{name}": (width, width)
-            for name in ("self.query", "self.key", "self.value", "output.dense")
-        },
-        "attention.output.LayerNorm": (width,),
-        "intermediate.dense": (inner, width),
-        "output.dense": (width, inner),
-        "output.LayerNorm": (width,),
-    }
-    shapes |= {f"encoder.layer.{i}.{name}": shape for i in range(layers) for name, shape in layer.items()}
-    if masked_lm:
-        shapes["cls.predictions.transform.dense"] = width, width
-        shapes["cls.predictions.transform.LayerNorm"] = (width,)
+    """Each of `words` is one piece, under BERT's kind of tokenizer. The default sizes are BERT-base's.
 
-    random, weights = np.random.default_rng(0), {}
-    for name, shape in shapes.items():
-        noise = (2 * random.random(shape, np.float32) - 1) * width**-0.5
-        weights[f"{name}.weight"] = noise + name.endswith("LayerNorm")
-        if not name.endswith("_embeddings"):
-            weights[f"{name}.bias"] = np.zeros(shape[0], np.float32)
-    if masked_lm:
-        weights["cls.predictions.bias"] = np.zeros(len(pieces), np.float32)
-    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+    `inner_width` is by default four times `width`, and `vocab_size` just holds the pieces.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    pieces = [*_SPECIAL, *words]
     (folder / "vocab.txt").write_text("\n".join(pieces), encoding="utf-8")
     BertWordPieceTokenizer(str(folder / "vocab.txt")).save(str(folder / "tokenizer.json"))
-    config = {
-        "model_type": "bert",
-        "vocab_size": len(pieces),
+
+    keys = FAMILIES[model_type].keys
+    fields = {
+        "vocab_size": vocab_size or len(pieces),
         "hidden_size": width,
-        "intermediate_size": inner,
-        "num_hidden_layers": layers,
-        "num_attention_heads": heads,
-        "max_position_embeddings": positions,
-        "hidden_dropout_prob": dropout,
-        "attention_probs_dropout_prob": dropout,
+        "intermediate_size": inner_width or 4 * width,
+        "layers": layers,
+        "heads": heads,
+        "max_length": positions,
     }
-    (folder / "config.json").write_text(json.dumps(config))
+    stored = {keys[name]: value for name, value in fields.items()}
+    rates = {key: dropout for name, key in keys.items() if name.endswith("_dropout")}
+    (folder / "config.json").write_text(json.dumps({"model_type": model_type, **stored, **rates}))
+
+    random = np.random.default_rng(0)
+    weights = {}
+    for path, source in weight_sources(*read_family(folder)).items():
+        if path.startswith("mlm_head/") and not masked_lm:
+            continue
+        for name in source.names:
+            if path.endswith("/bias"):
+                weights[name] = np.zeros(source.shape, np.float32)
+            else:
+                noise = (2 * random.random(source.shape, np.float32) - 1) * width**-0.5
+                weights[name] = noise + path.endswith("/scale")
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
     return folder

@@ -6,6 +6,7 @@ import string
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,14 @@ from jaxdecept.inputs.base import Shared
 from jaxdecept.inputs.statistics import AcousticVectors
 
 WORDS = ["".join(word) for word in itertools.product(string.ascii_lowercase, repeat=4)][:30_517]
+# The sizes of each family's base model, where they are not BERT's.
+ENCODERS: dict[str, dict[str, Any]] = {
+    "bert": {},
+    "distilbert": {"layers": 6},
+    "xlm-roberta": {"vocab_size": 250_002, "positions": 514},
+    "modernbert": {"layers": 22, "inner_width": 1152, "vocab_size": 50_368, "positions": 8192},
+}
+_TINY_ENCODER = {"layers": 2, "width": 24, "inner_width": 48}
 _SPOKEN_WORDS = 8000
 _FRAMES_PER_SECOND = 160
 _ENDLESS = 1_000_000  # epochs
@@ -79,20 +88,20 @@ class Workloads:
         return read_corpus(manifest)
 
     def texts(self, kind: str, rows: int) -> Corpus:
-        """Shaped as Ott's reviews for BERT, and as CXD's units otherwise."""
-        if kind == "bert":
+        """Shaped as Ott's reviews for an encoder, and as CXD's units otherwise."""
+        if kind in ENCODERS:
             return Corpus(texts=_texts(_log_normal(rows, 155, 178, 510), len(WORDS)))
         return Corpus(texts=_texts(_log_normal(rows, 3, 4.46, 47), _SPOKEN_WORDS))
 
     def config(self, kind: str) -> Config:
         overrides: dict[str, object] = {"train.devices": self.devices or 0, "train.epochs": _ENDLESS}
-        if kind == "bert":
-            encoder = self.folder / "random-encoder"
-            if not (encoder / "config.json").exists():
-                layers, width = (1, 24) if self.tiny else (12, 768)
-                write_random_encoder(encoder, WORDS, layers=layers, width=width, masked_lm=True)
+        if kind in ENCODERS:
+            encoder = self.folder / f"random-{kind}"
+            if not (encoder / "model.safetensors").exists():
+                sizes = ENCODERS[kind] | (_TINY_ENCODER if self.tiny else {})
+                write_random_encoder(encoder, WORDS, model_type=kind, masked_lm=True, **sizes)
             return read_config(
-                kind, overrides | {"model.encoder": encoder, "model.bert.trained_layers": "all"}
+                "bert", overrides | {"model.encoder": encoder, "model.bert.trained_layers": "all"}
             )
         overrides["features.glove"] = ""
         if self.tiny:
@@ -109,7 +118,7 @@ class Workloads:
     def model_and_features(self, kind: str, rows: int) -> tuple[UntrainedModel, Examples]:
         """An untrained model, and labelled random features for it. No audio is made or read."""
         random = np.random.default_rng(0)
-        known_texts = self.texts(kind, max(rows, 8 if kind == "bert" else 20_000))
+        known_texts = self.texts(kind, max(rows, 8 if kind in ENCODERS else 20_000))
         model = UntrainedModel(self.config(kind), known_texts)
         inputs: dict[str, Values] = {}
         for name, stream in model.streams.items():

@@ -83,15 +83,20 @@ def load_bert(name_or_folder: str | Path, *, dtype: DTypeLike = jnp.float32) -> 
 
 def weight_sources(family: Family, config: BertConfig) -> dict[str, Source]:
     """Where each of the encoder's weights is in a checkpoint, by its path among the params."""
+    shapes = _shapes_with_one_layer(config)
+    in_table_order = sorted(shapes, key=lambda path: list(family.weights).index(_entry(family, path)))
+    layers = [("layer", f"layer_{index}", index) for index in range(config.layers)]
+    parts = [
+        ("embedder", "embedder", 0),
+        *layers,
+        ("final_norm", "final_norm", 0),
+        ("mlm_head", "mlm_head", 0),
+    ]
     sources = {}
-    for path, shape in _shapes_with_one_layer(config).items():
-        source = _source(family, path.replace("layer_0/", "layer/"), shape)
-        if path.startswith("layer_0/"):
-            for index in range(config.layers):
-                names = tuple(name.format(index) for name in source.names)
-                sources[path.replace("layer_0/", f"layer_{index}/")] = source._replace(names=names)
-        else:
-            sources[path] = source
+    for kind, name, index in parts:
+        for path in in_table_order:
+            if path.startswith(kind):
+                sources[path.replace(kind, name, 1)] = _source(family, path, shapes[path], index)
     if config.norm_first:
         for path, source in sources.items():
             if path.startswith("layer_0/attention_norm/"):
@@ -100,25 +105,31 @@ def weight_sources(family: Family, config: BertConfig) -> dict[str, Source]:
 
 
 def _shapes_with_one_layer(config: BertConfig) -> dict[str, tuple[int, ...]]:
+    """The shape of each weight, as the modules declare it. The one layer is named `layer`."""
     encoder = Bert(dataclasses.replace(config, layers=1))
     ids = np.ones((1, 1), np.int32)
 
     def initialise() -> Variables:
         return dict(encoder.init(jax.random.key(0), method=lambda bert: bert.mlm_logits(bert(ids, ids))))
 
-    return {path: x.shape for path, x in flat(jax.eval_shape(initialise)["params"]).items()}
+    params = flat(jax.eval_shape(initialise)["params"])
+    return {path.replace("layer_0/", "layer/"): x.shape for path, x in params.items()}
 
 
-def _source(family: Family, path: str, shape: tuple[int, ...]) -> Source:
-    module, _, leaf = path.rpartition("/")
-    if path in family.weights:
-        entry, suffix = family.weights[path], ""
-    else:
-        entry, suffix = family.weights[module], ".bias" if leaf == "bias" else ".weight"
-    names = (entry,) if isinstance(entry, str) else entry
-    transposed = leaf == "kernel" and module != "layer/contract"  # that one is stored as PyTorch stores it
+def _entry(family: Family, path: str) -> str:
+    """The key in the family's table that covers a weight: its own path, or its module's."""
+    return path if path in family.weights else path.rpartition("/")[0]
+
+
+def _source(family: Family, path: str, shape: tuple[int, ...], layer: int) -> Source:
+    entry = _entry(family, path)
+    stored = family.weights[entry]
+    names = [name.format(layer) for name in ([stored] if isinstance(stored, str) else stored)]
+    if entry != path:
+        names = [name + (".bias" if path.endswith("/bias") else ".weight") for name in names]
+    transposed = path.endswith("/kernel") and entry != "layer/contract"  # we keep that one as PyTorch does
     outputs, *others = shape[::-1] if transposed else shape
-    return Source(tuple(name + suffix for name in names), (outputs // len(names), *others), transposed)
+    return Source(tuple(names), (outputs // len(names), *others), transposed)
 
 
 class _Checkpoint:
