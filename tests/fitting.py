@@ -1,7 +1,13 @@
 import numpy as np
 
+from jaxdecept.classifiers.calibration import groups_of, held_out_scores
 from jaxdecept.classifiers.protocol import Task
 from jaxdecept.data import Split
+
+
+def calibrate(corpus, fit_and_score, *, seed, class_weights):
+    held_out = held_out_scores(corpus.labels, groups_of(corpus), fit_and_score, seed)
+    return held_out.calibration(class_weights=class_weights)
 
 
 def fit(model, corpus):

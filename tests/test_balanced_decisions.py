@@ -7,10 +7,10 @@ import pytest
 from sklearn.metrics import recall_score
 
 import jaxdecept
-from jaxdecept.classifiers.calibration import Calibration, calibrate
+from jaxdecept.classifiers.calibration import Calibration
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.data.corpus import Features
-from tests.fitting import fit
+from tests.fitting import calibrate, fit
 
 
 def synthetic(labels, seed, speakers=None):

@@ -1,25 +1,21 @@
-"""The scikit-learn classifiers and the fusion."""
-
-import dataclasses
+"""The scikit-learn classifiers."""
 
 import numpy as np
 import pytest
-from scipy import optimize, sparse, special
+from scipy import sparse, special
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
 import jaxdecept
-from jaxdecept.classifiers.fusion import mixture_weights
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.data import Split
-from jaxdecept.errors import ConfigError, DataError
+from jaxdecept.errors import DataError
 from jaxdecept.features.text.words import tokenize
 from jaxdecept.runs.baselines import _by_thresholds
-from jaxdecept.runs.run_folder import RunFolder
 from tests.fitting import fit
 
 
@@ -65,17 +61,21 @@ def test_logistic_regression_equals_scikit_learns_pipeline(parts, tmp_path, over
     settings = {f"model.ngrams.{key}": value for key, value in overrides.items()}
     model, record = saved_and_restored("paper/ngram", settings, train, tmp_path)
     peer = make_pipeline(vectorizer, LogisticRegression()).fit(train.texts, train.labels)
-    np.testing.assert_allclose(model.predict_proba(test), peer.predict_proba(test.texts)[:, 1], atol=1e-6)
-    assert max(record["top_ngrams"]["deceptive"].values()) == pytest.approx(peer[1].coef_.max())
-    assert min(record["top_ngrams"]["truthful"].values()) == pytest.approx(peer[1].coef_.min())
+    slope = record["calibration"]["slope"]
+    expected = special.expit(slope * peer.decision_function(test.texts))
+    np.testing.assert_allclose(model.predict_proba(test), expected, atol=1e-6)
+    assert max(record["top_ngrams"]["deceptive"].values()) == pytest.approx(slope * peer[1].coef_.max())
+    assert min(record["top_ngrams"]["truthful"].values()) == pytest.approx(slope * peer[1].coef_.min())
 
 
 def test_the_svms_probabilities_keep_its_decisions_and_order(parts, tmp_path):
     train, test = parts
-    p = saved_and_restored("ngram", {}, train, tmp_path)[0].predict_proba(test)
-    peer = make_pipeline(
-        TfidfVectorizer(**OURS, ngram_range=(1, 2), sublinear_tf=True), LinearSVC(random_state=0)
+    p = saved_and_restored("ngram", {"model.try_words_alone": False}, train, tmp_path)[0].predict_proba(test)
+    both = make_union(
+        TfidfVectorizer(tokenizer=tokenize, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True),
+        TfidfVectorizer(analyzer="char", ngram_range=(1, 4), lowercase=False, sublinear_tf=True),
     )
+    peer = make_pipeline(both, LinearSVC(random_state=0))
     scales = np.log(p / (1 - p)) / peer.fit(train.texts, train.labels).decision_function(test.texts)
     assert scales.min() > 0
     np.testing.assert_allclose(scales, scales[0], rtol=1e-4)
@@ -104,48 +104,23 @@ def test_a_stored_forest_equals_scikit_learns(parts, tmp_path, preset, select):
     assert any(name.startswith("pcm_fftMag_mfcc[") for name in record["top_feature_groups"])
 
 
+@pytest.mark.parametrize(("cue", "characters"), [("case", 4), ("word", 0)])
+def test_characters_are_kept_only_where_inner_folds_show_that_they_help(cue, characters, tmp_path):
+    random = np.random.default_rng(0)
+    labels = np.arange(120) % 2
+    # Words of the same letters: characters hardly tell the two cues apart, and mostly add noise.
+    cues = {"case": ["maybe", "MAYBE"], "word": ["aaaabaaaaa", "aaaaabaaaa"]}[cue]
+    texts = [f"{cues[label]} {''.join(random.choice(list('cdefgh'), 12))}" for label in labels]
+    corpus = jaxdecept.Corpus(texts=texts, labels=labels)
+    model, record = saved_and_restored("ngram", {}, corpus.take(range(100)), tmp_path)
+    assert record["ngrams"]["characters"] == characters
+    np.testing.assert_array_equal(model.predict_proba(texts[100:]) > 0.5, labels[100:])
+
+
 def test_texts_without_words_are_refused():
     corpus = jaxdecept.Corpus(texts=["", "!"], labels=[0, 1])
     with pytest.raises(DataError, match="no n-grams"):
         fit(make_classifier(jaxdecept.read_config("ngram")), corpus)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_fusion_weights_minimise_the_log_loss(seed):
-    random = np.random.default_rng(seed)
-    labels = np.arange(200) % 2
-    p = 1 / (1 + np.exp(-random.normal(2 * labels - 1, [[1.5], [2.5]])))
-    best = optimize.minimize_scalar(lambda w: -np.log(abs(1 - labels - [w, 1 - w] @ p)).mean(), bounds=(0, 1))
-    assert mixture_weights(p, labels) == pytest.approx([best.x, 1 - best.x], abs=1e-3)
-
-
-def test_a_fusion_is_its_members_weighted_on_validation(small_corpus, tmp_path):
-    members = {"sound": {"preset": "forest", "model": {"trees": 20}}, "words": {"preset": "ngram"}}
-    jaxdecept.train({"model": {"kind": "fusion", "members": members}}, small_corpus, tmp_path)
-    model, run = jaxdecept.load(tmp_path), RunFolder(tmp_path)
-    validation = small_corpus.take([row.split == "validation" for row in run.read_rows()])
-    p = np.stack([member.predict_proba(validation) for member in model.members.values()])
-    np.testing.assert_allclose(model.weights, mixture_weights(p, validation.labels))
-    np.testing.assert_allclose(model.predict_proba(validation), model.weights @ p)
-    assert {"test_member_sound", "test_member_words"} < run.read_metrics().keys()
-    with pytest.raises(DataError, match="no 'audio' column"):
-        model.predict_proba(dataclasses.replace(validation, clips=None))
-
-
-def test_a_fusions_overrides_reach_its_members():
-    overrides = {"train.epochs": 1, "model.encoder": "mine", "model.members.ngrams.model.c": 3}
-    members = jaxdecept.read_config("fusion", overrides).model.members
-    assert (members["encoder"].train.epochs, members["encoder"].train.batch_size) == (1, 8)
-    assert (members["encoder"].model.encoder, members["ngrams"].model.c) == ("mine", 3)
-    both = jaxdecept.read_config("fusion", {"model.members.encoder.train.epochs": 2, "train.epochs": 5})
-    assert [member.train.epochs for member in both.model.members.values()] == [2, 5]
-    assert jaxdecept.read_config(both, {"train.epochs": 7}).model.members["encoder"].train.epochs == 7
-    with pytest.raises(ConfigError, match="cannot set 'seed'"):
-        jaxdecept.read_config("fusion", {"model.members.ngrams.seed": 1})
-    with pytest.raises(ConfigError, match="Did you mean 'ngram'"):
-        jaxdecept.read_config("fusion", {"model.members.ngrams.preset": "ngarm"})
-    with pytest.raises(ConfigError, match="may hold only"):
-        jaxdecept.read_config("fusion", {"model.members.a/b.preset": "ngram"})
 
 
 @pytest.mark.parametrize("seed", range(8))

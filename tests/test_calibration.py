@@ -9,10 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import jaxdecept
-from jaxdecept.classifiers.calibration import calibrate, supported_slope
+from jaxdecept.classifiers.calibration import supported_slope
 from jaxdecept.classifiers.protocol import Task
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.data import Features, Split
+from tests.fitting import calibrate
 
 SMALL = {
     "dnn": {"model.dense.width": 32, "train.epochs": 12, "train.learning_rate": 0.02},

@@ -34,43 +34,75 @@ class Calibration(NamedTuple):
     slope: float = 1.0
     middle: float = 0.0
 
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return sigmoid(self.slope * (scores - self.middle))
+
+    def folded_into(self, kernel: np.ndarray, bias: np.ndarray) -> dict[str, np.ndarray]:
+        """A linear model's weights, changed so that it gives log-odds."""
+        return {"kernel": self.slope * kernel, "bias": self.slope * (bias - self.middle)}
+
+
+class HeldOut(NamedTuple):
+    """Scores of a model's training rows, each from a fit without its inner fold."""
+
+    scores: np.ndarray  # [N], NaN where a row was not scored
+    labels: np.ndarray
+    groups: np.ndarray  # as `groups_of` gives them
+
+    def where(self, rows: np.ndarray) -> "HeldOut":
+        return HeldOut(self.scores[rows], self.labels[rows], self.groups[rows])
+
+    def separation(self) -> float:
+        """How well the scores part the classes, whatever their scale: their correlation with the labels."""
+        scores, labels, _ = self.where(~np.isnan(self.scores))
+        return float(np.corrcoef(scores, labels)[0, 1]) if len(scores) and np.ptp(scores) else 0.0
+
+    def calibration(self, *, class_weights: bool) -> Calibration:
+        """The calibration that the scores support. Without any, nothing is changed.
+
+        The middle stays at 0, so that no decision changes, unless `class_weights` is set and the classes are
+        uneven.
+        """
+        scores, labels, groups = self.where(~np.isnan(self.scores))
+        if not len(scores):
+            return Calibration()
+        middle = _balancing_middle(scores, labels) if class_weights and is_uneven(labels) else 0.0
+        slope = supported_slope(scores - middle, labels, groups, class_weights=class_weights)
+        return Calibration(slope, middle)
+
+
+def sigmoid(log_odds: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-np.asarray(log_odds, np.float64)))
+
 
 def is_uneven(labels: np.ndarray) -> bool:
     """Whether one class is so much rarer that decisions would lean to the other."""
     return bool(np.bincount(labels, minlength=2).min() < _EVEN_SHARE * len(labels))
 
 
-def calibrate(train: Corpus, fit_and_score: FitAndScore, *, seed: int, class_weights: bool) -> Calibration:
-    """The calibration of a model that is cheap to fit, from its scores on `inner_folds` of its training rows.
+def can_hold_out(labels: np.ndarray) -> bool:
+    return bool(np.bincount(labels, minlength=2).min() >= 2)
 
-    A large corpus needs only some of the folds. With a single row in a class, nothing can be held out and
-    nothing is changed.
-    """
-    labels = np.asarray(train.labels)
-    if np.bincount(labels, minlength=2).min() < 2:
-        return Calibration()
-    groups = groups_of(train)
+
+def class_balance(labels: np.ndarray) -> np.ndarray:
+    """[N] weights with a mean of 1, under which the classes weigh the same."""
+    return len(labels) / (2 * np.bincount(labels)[labels])
+
+
+def held_out_scores(labels: np.ndarray, groups: np.ndarray, fit_and_score: FitAndScore, seed: int) -> HeldOut:
+    """The scores on `inner_folds` of a model that is cheap to fit. A large corpus needs only some folds."""
+    held_out = HeldOut(np.full(len(labels), np.nan), labels, groups)
+    if not can_hold_out(labels):
+        return held_out
     folds = inner_folds(labels, groups, seed)
-    scores = np.zeros(len(labels))
     for fold in range(folds.max() + 1):
-        scores[folds == fold] = fit_and_score(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
-        scored = folds <= fold
-        held_out = scores[scored], labels[scored], groups[scored]
-        if np.bincount(labels[scored], _row_worth(*held_out)).min() >= _ENOUGH:
+        inside = folds == fold
+        held_out.scores[inside] = fit_and_score(np.flatnonzero(~inside), np.flatnonzero(inside))
+        so_far = held_out.where(folds <= fold)
+        if np.bincount(so_far.labels, _row_worth(*so_far)).min() >= _ENOUGH:
             break
-    return calibrate_scores(*held_out, class_weights=class_weights)
-
-
-def calibrate_scores(
-    scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, *, class_weights: bool
-) -> Calibration:
-    """The calibration that held-out scores support. `groups` are as `groups_of` gives them.
-
-    The middle stays at 0, so that no decision changes, unless `class_weights` is set and the classes are
-    uneven.
-    """
-    middle = _balancing_middle(scores, labels) if class_weights and is_uneven(labels) else 0.0
-    return Calibration(supported_slope(scores - middle, labels, groups, class_weights=class_weights), middle)
+    return held_out
 
 
 def supported_slope(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from jaxdecept.classifiers import trees
-from jaxdecept.classifiers.calibration import Calibration, calibrate
+from jaxdecept.classifiers.calibration import Calibration, HeldOut, groups_of, held_out_scores
 from jaxdecept.classifiers.protocol import Classifier, Fitted, Task, tested
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
@@ -72,13 +72,15 @@ class ForestClassifier(Classifier):
         ngram_rows = self.ngrams.fit(train) if self.ngrams else None
         x = _joined(acoustic[task.split.train], ngram_rows)
         forest, kept = self._grow(x, np.asarray(train.labels), self.settings.trees)
-        calibration = self._calibration(train, x)
+        held_out = self._held_out(train, x)
+        calibration = held_out.calibration(class_weights=self._class_weights)
         self.weights = trees.as_arrays(forest, kept) | {"calibration": np.array(calibration)}
         record = {
             "top_feature_groups": self._top_groups(kept, forest.feature_importances_),
             "calibration": calibration._asdict(),
         }
-        return tested(record, lambda: self._predict_with(acoustic[task.split.test], task.test))
+        fitted = tested(record, lambda: self._predict_with(acoustic[task.split.test], task.test))
+        return fitted._replace(out_of_fold=calibration.probabilities(held_out.scores))
 
     def store(self, folder: Path) -> None:
         if self.ngrams:
@@ -110,8 +112,7 @@ class ForestClassifier(Classifier):
         votes = trees.votes(self.weights, x)
         if "calibration" not in self.weights:  # older runs store none
             return votes
-        slope, middle = self.weights["calibration"]
-        return np.exp(-np.logaddexp(0, slope * (middle - self._log_odds(votes))))
+        return Calibration(*self.weights["calibration"]).probabilities(self._log_odds(votes))
 
     def _log_odds(self, votes: np.ndarray) -> np.ndarray:
         """Half a vote more for each class, among those of an inner fold's forest, keeps it finite."""
@@ -133,7 +134,7 @@ class ForestClassifier(Classifier):
         forest = RandomForestClassifier(count, n_jobs=-1, random_state=self._seed, class_weight=class_weight)
         return forest.fit(x[:, kept], labels), kept
 
-    def _calibration(self, train: Corpus, x: trees.Rows) -> Calibration:
+    def _held_out(self, train: Corpus, x: trees.Rows) -> HeldOut:
         """From small forests on inner folds. Out-of-bag rows would not do: a tree knows their speakers."""
         labels = np.asarray(train.labels)
 
@@ -141,7 +142,7 @@ class ForestClassifier(Classifier):
             forest, kept = self._grow(x[fitted], labels[fitted], self._fold_trees)
             return self._log_odds(trees.votes(trees.as_arrays(forest, kept), x[held_out]))
 
-        return calibrate(train, log_odds, seed=self._seed, class_weights=self._class_weights)
+        return held_out_scores(labels, groups_of(train), log_odds, self._seed)
 
     def _top_groups(self, kept: np.ndarray, importances: np.ndarray) -> dict[str, float]:
         """Gini importance summed over each contour's statistics: Table 3 of Mendels et al."""

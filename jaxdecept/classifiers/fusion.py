@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxdecept.classifiers.calibration import class_balance
 from jaxdecept.classifiers.protocol import Classifier, Fitted, Task
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
@@ -23,11 +24,30 @@ def mixture_weights(p: np.ndarray, labels: np.ndarray) -> np.ndarray:
     Expectation-maximisation finds them, since the problem is convex.
     """
     likelihoods = np.where(labels == 1, p, 1 - p).clip(1e-6)
-    row_shares = 1 / np.bincount(labels)[labels]
+    row_shares = class_balance(labels)
     weights = np.full(len(p), 1 / len(p))
     for _ in range(_ROUNDS):
         weights = weights * np.average(likelihoods / (weights @ likelihoods), axis=1, weights=row_shares)
     return weights
+
+
+def _fit_member(member: Classifier, task: Task, held_out: np.ndarray) -> Fitted:
+    """Fit a member, and fill `held_out` [corpus] with its probabilities for rows that it did not learn from.
+
+    Those are the validation rows. A member that needs none trains on them too, and scores inner folds.
+    """
+    split = task.split
+    if not (member.needs_validation or split.validation_only):
+        whole = split.with_validation_trained()
+        fitted = member.fit(dataclasses.replace(task, split=whole))
+        held_out[whole.train] = fitted.out_of_fold
+        return fitted
+    asked = np.union1d(split.validation, split.test)
+    fitted = member.fit(dataclasses.replace(task, split=dataclasses.replace(split, test=asked)))
+    p = fitted.test["main"]
+    held_out[split.validation] = p[np.searchsorted(asked, split.validation)]
+    seconds = fitted.test_seconds * len(split.test) / max(len(asked), 1)
+    return Fitted(fitted.record, {"main": p[np.searchsorted(asked, split.test)]}, seconds)
 
 
 class Fusion(Classifier):
@@ -45,28 +65,22 @@ class Fusion(Classifier):
 
     def fit(self, task: Task) -> Fitted:
         self.check_sources()
-        validation = task.split.validation
-        # Each member also predicts the validation rows, which alone set the weights.
-        split = dataclasses.replace(task.split, test=np.union1d(validation, task.split.test))
+        held_out = np.full((len(self.members), len(task.corpus)), np.nan)
         fitted = {}
-        for name, member in self.members.items():
+        for own, (name, member) in zip(held_out, self.members.items(), strict=True):
             log.info("Training the member '%s'", name)
             scratch = task.scratch and task.scratch / name
-            fitted[name] = member.fit(dataclasses.replace(task, split=split, scratch=scratch, watch=None))
+            fitted[name] = _fit_member(member, dataclasses.replace(task, scratch=scratch, watch=None), own)
 
-        def members_on(rows: np.ndarray) -> list[np.ndarray]:
-            return [own.test["main"][np.searchsorted(split.test, rows)] for own in fitted.values()]
-
-        if len(validation):
-            labels = np.asarray(task.corpus.labels)[validation]
-            self.weights = mixture_weights(np.stack(members_on(validation)), labels)
+        judged = ~np.isnan(held_out).any(axis=0)
+        if judged.any():
+            self.weights = mixture_weights(held_out[:, judged], np.asarray(task.corpus.labels)[judged])
         record = {
             "weights": dict(zip(self.members, self.weights.tolist(), strict=True)),
             "members": {name: own.record for name, own in fitted.items()},
         }
         seconds = sum(own.test_seconds for own in fitted.values())
-        share_tested = len(task.split.test) / max(len(split.test), 1)
-        return Fitted(record, self._heads(members_on(task.split.test)), share_tested * seconds)
+        return Fitted(record, self._heads([own.test["main"] for own in fitted.values()]), seconds)
 
     def store(self, folder: Path) -> None:
         for name, member in self.members.items():

@@ -1,13 +1,14 @@
 """Logistic regression or a linear SVM on n-grams."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from jaxdecept.classifiers.calibration import Calibration, calibrate, is_uneven
+from jaxdecept.classifiers.calibration import HeldOut, groups_of, held_out_scores, sigmoid
 from jaxdecept.classifiers.protocol import Classifier, Fitted, Task, tested
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from sklearn.svm import LinearSVC
 
 _TOP = 10
+_INNER_TOLERANCE = {"svm": 1e-2, "logistic": 1e-3}  # looser than the last fit's, as two numbers need no more
+_MOST_CHARACTERS_TO_TRY = 10_000_000  # their n-grams take about 200 bytes for each
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,13 @@ class LinearSettings:
     ngrams: NgramSettings = NgramSettings()
     classifier: Literal["logistic", "svm"] = "logistic"
     c: Positive = 1.0  # scikit-learn's inverse strength of L2
+    try_words_alone: bool = False  # drop punctuation and characters unless they help on inner folds
+
+
+class _Candidate(NamedTuple):
+    ngrams: Ngrams
+    x: "csr_matrix"  # the training rows
+    held_out: HeldOut
 
 
 class LinearClassifier(Classifier):
@@ -42,11 +52,19 @@ class LinearClassifier(Classifier):
 
     def fit(self, task: Task) -> Fitted:
         train = task.train
-        x = self.ngrams.fit(train)
-        slope, middle = self._calibration(train, x)
+        groups = groups_of(train)
+        candidates = (self._candidate(settings, train, groups) for settings in self._worth_trying(train))
+        self.ngrams, x, held_out = max(candidates, key=lambda candidate: candidate.held_out.separation())
+        calibration = held_out.calibration(class_weights=self._class_weights)
         learner = self._learner().fit(x, train.labels)
-        self.weights = {"kernel": slope * learner.coef_[0], "bias": slope * (learner.intercept_ - middle)}
-        return tested({"top_ngrams": self._top_ngrams()}, lambda: self.predict_heads(task.test))
+        self.weights = calibration.folded_into(learner.coef_[0], learner.intercept_)
+        record = {
+            "top_ngrams": self._top_ngrams(),
+            "ngrams": dataclasses.asdict(self.ngrams.settings),
+            "calibration": calibration._asdict(),
+        }
+        fitted = tested(record, lambda: self.predict_heads(task.test))
+        return fitted._replace(out_of_fold=calibration.probabilities(held_out.scores))
 
     def store(self, folder: Path) -> None:
         self.ngrams.save(folder)
@@ -63,9 +81,7 @@ class LinearClassifier(Classifier):
         return self._probabilities(self.ngrams.encode_masked(corpus, variants))
 
     def _probabilities(self, rows: "csr_matrix") -> np.ndarray:
-        from scipy.special import expit
-
-        return expit(rows @ self.weights["kernel"] + self.weights["bias"])
+        return sigmoid(rows @ self.weights["kernel"] + self.weights["bias"])
 
     def _learner(self) -> "LinearSVC | LogisticRegression":
         from sklearn.linear_model import LogisticRegression
@@ -75,21 +91,31 @@ class LinearClassifier(Classifier):
         class_weight = "balanced" if self._class_weights else None
         return kind(C=self.settings.c, max_iter=5000, random_state=self._seed, class_weight=class_weight)
 
-    def _calibration(self, train: Corpus, x: "csr_matrix") -> Calibration:
-        """An SVM's margins always need a scale. Logistic regression needs one only to balance its classes."""
+    def _worth_trying(self, train: Corpus) -> list[NgramSettings]:
+        """The simpler comes first, and so wins a tie."""
+        asked = self.settings.ngrams
+        if not self.settings.try_words_alone:
+            return [asked]
+        words_alone = dataclasses.replace(asked, punctuation=False, characters=0)
+        if sum(map(len, train.texts or ())) > _MOST_CHARACTERS_TO_TRY:
+            asked = dataclasses.replace(asked, characters=0)
+        return list(dict.fromkeys([words_alone, asked]))
+
+    def _candidate(self, settings: NgramSettings, train: Corpus, groups: np.ndarray) -> _Candidate:
         labels = np.asarray(train.labels)
-        if self.settings.classifier == "logistic" and not (self._class_weights and is_uneven(labels)):
-            return Calibration()
+        ngrams = Ngrams(settings)
+        x = ngrams.fit(train)
 
         def margins(fitted: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-            x_fitted, x_held_out = self.ngrams.as_if_fitted_on(x, fitted, held_out)
-            return self._learner().fit(x_fitted, labels[fitted]).decision_function(x_held_out)
+            x_fitted, x_held_out = ngrams.as_if_fitted_on(x, fitted, held_out)
+            learner = self._learner().set_params(tol=_INNER_TOLERANCE[self.settings.classifier])
+            return learner.fit(x_fitted, labels[fitted]).decision_function(x_held_out)
 
-        return calibrate(train, margins, seed=self._seed, class_weights=self._class_weights)
+        return _Candidate(ngrams, x, held_out_scores(labels, groups, margins, self._seed))
 
     def _top_ngrams(self) -> dict[str, dict[str, float]]:
-        """The heaviest n-grams of each class: Table 2 of Mendels et al."""
-        kernel = self.weights["kernel"]
+        """The heaviest word n-grams of each class: Table 2 of Mendels et al."""
+        kernel = self.weights["kernel"][: len(self.ngrams.terms)]
         return {
             name: {
                 self.ngrams.terms[i]: float(kernel[i])

@@ -46,6 +46,7 @@ class NeuralClassifier(Classifier):
     `streams` has each branch's input by name, such as `streams["lexical"].vocabulary`.
     """
 
+    needs_validation = True
     module: Network
     variables: Variables
 

@@ -61,6 +61,7 @@ class Fitted(NamedTuple):
     record: Mapping[str, Any]  # of the training, for JSON
     test: dict[str, np.ndarray]  # each head's probabilities for the test rows
     test_seconds: float
+    out_of_fold: np.ndarray | None = None  # probabilities of the training rows, from inner folds; or NaN
 
 
 def tested(record: Mapping[str, Any], predict: Callable[[], dict[str, np.ndarray]]) -> Fitted:
@@ -84,6 +85,7 @@ class Classifier(ABC):
 
     reading: Reading | None = None  # of the table that it was trained on; other tables are read alike
     run: Run | None = None
+    needs_validation = False  # if not, `fit` gives `Fitted.out_of_fold`
     caches_features = False  # whether predicting uses the feature cache, as training does
 
     @property

@@ -17,6 +17,7 @@ from jaxdecept.classifiers.architectures import HybridSettings, NetworkSettings
 from jaxdecept.classifiers.branch import BRANCHES, Architecture, Branch
 from jaxdecept.classifiers.forest import ForestSettings
 from jaxdecept.classifiers.linear import LinearSettings
+from jaxdecept.classifiers.probe import ProbeSettings
 from jaxdecept.config.search_space import TuneSettings
 from jaxdecept.data import CrossvalSettings, SplitSettings
 from jaxdecept.engine.settings import TrainSettings
@@ -40,6 +41,7 @@ _MODELS: dict[str, type] = {
     "hybrid": HybridSettings,
     "network": NetworkSettings,
     "ngram": LinearSettings,
+    "probe": ProbeSettings,
     "forest": ForestSettings,
     "forest-ngram": ForestSettings,
     "fusion": FusionSettings,
@@ -55,7 +57,7 @@ class Config:
     has left alone. Stored work with such a value is the same work, and keeps it.
     """
 
-    model: Architecture | LinearSettings | ForestSettings | FusionSettings
+    model: Architecture | LinearSettings | ProbeSettings | ForestSettings | FusionSettings
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
     features: FeatureSettings = FeatureSettings()
     split: SplitSettings = SplitSettings()

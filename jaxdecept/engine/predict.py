@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -91,15 +91,33 @@ def predict_logits(
     tunings: tuple[Tuning, ...] = (),
 ) -> np.ndarray:
     """[N, heads, 2] in the order of `examples`, under variables that `devices` has replicated."""
+    batches = predict_batches(module, variables, examples, layouts, devices, limit=limit, tunings=tunings)
+    rows, logits = zip(*batches, strict=True)
+    return np.concatenate(logits)[np.argsort(np.concatenate(rows))]
+
+
+def predict_batches(
+    module: nn.Module,
+    variables: Variables,
+    examples: Examples,
+    layouts: Mapping[str, Layout],
+    devices: Devices,
+    *,
+    limit: int = 0,
+    tunings: tuple[Tuning, ...] = (),
+) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
+    """As `predict_logits`, a batch at a time: its rows [B] and their outputs. Closing it stops the work."""
     packer, steps = arrange_all(examples, layouts, devices, limit)
     if len(examples.sequences) < len(examples.inputs) and steps[0].rows.shape[-1] >= _WIDE:
         tunings = (*tunings, "wide")
     predict = _compiled(module, devices, tunings)
 
-    def logits(step: Arranged) -> np.ndarray:
-        return np.asarray(predict(variables, None, filled_batch(packer, step)))
+    def outputs(step: Arranged) -> tuple[np.ndarray, np.ndarray]:
+        real = step.rows >= 0
+        return step.rows[real], np.asarray(predict(variables, None, filled_batch(packer, step)))[real]
 
     if len(steps) == 1 or devices.count > 1:  # collectives from two threads could meet in the wrong order
-        return in_row_order(steps, map(logits, steps))
-    with ThreadPoolExecutor(_IN_FLIGHT) as pool:
-        return in_row_order(steps, pool.map(logits, steps))
+        yield from map(outputs, steps)
+    else:
+        with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+            yield from pool.map(outputs, steps)

@@ -105,4 +105,4 @@ def _share(split: Split, labels: np.ndarray, percent: int, seed: int) -> Split:
     shuffled = np.random.default_rng(seed).permutation(split.train)
     classes = [shuffled[labels[shuffled] == label] for label in (0, 1)]
     kept = np.concatenate([rows[: max(round(len(rows) * percent / 100), 1)] for rows in classes])
-    return dataclasses.replace(split, train=np.sort(kept))
+    return dataclasses.replace(split, train=np.sort(kept), validation_only=True)

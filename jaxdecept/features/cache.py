@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from jaxdecept.data.audio import Clip
 from jaxdecept.data.decoding import uncompressed_size
@@ -16,7 +17,7 @@ _SECONDS_BETWEEN_COMMITS = 1.0
 
 
 class FeatureCache:
-    """Flat float32 arrays of one kind from one back end, by the fingerprints of their clips.
+    """Flat arrays of one kind from one back end, by the fingerprints of their clips.
 
     Args:
         kind: The feature set.
@@ -25,6 +26,7 @@ class FeatureCache:
         version: Of the feature set. Raise it when any value changes, by the decoder's work too.
         clips: With them, the entries that version 0.1 made of uncompressed files are found as well.
             Those of compressed files never are, since it may have decoded only a part.
+        dtype: The type of the values.
     """
 
     def __init__(
@@ -34,19 +36,23 @@ class FeatureCache:
         fingerprints: Sequence[str | None],
         version: int = 1,
         clips: Sequence[Clip] = (),
+        dtype: DTypeLike = np.float32,
     ) -> None:
         self._store = Store(cache_dir("features") / f"{kind}-{backend}-v{version}.sqlite")
         self._fingerprints = fingerprints
         self._clips = clips
+        self._dtype = np.dtype(dtype).newbyteorder("<")
 
     def read(self) -> Iterator[Item]:
         """The clips that are there, undamaged."""
         keys = dict.fromkeys(filter(None, self._fingerprints))
+        if not keys:
+            return
         found = self._store.read(keys)
         unchecked = self._store.read_unchecked(key for key in keys if key not in found) if self._clips else {}
         for index, key in enumerate(self._fingerprints):
             if key in found:
-                yield index, _values(found[key])
+                yield index, np.frombuffer(found[key], self._dtype).copy()
             elif key in unchecked and _looks_whole(unchecked[key]) and _is_uncompressed(self._clips[index]):
                 yield index, _values(unchecked[key])
 
@@ -57,7 +63,7 @@ class FeatureCache:
         try:
             for index, values in items:
                 if key := self._fingerprints[index]:
-                    unsaved[key] = values.astype("<f4").tobytes()
+                    unsaved[key] = values.astype(self._dtype).tobytes()
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_COMMITS:
                     self._store.write(unsaved)
                     unsaved = {}

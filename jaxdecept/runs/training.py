@@ -163,9 +163,7 @@ def importing_reports() -> Iterator[None]:
 
 
 def _as_trained(split: Split, config: Config) -> Split:
-    if not config.split.train_on_validation:
-        return split
-    return Split(np.union1d(split.train, split.validation), split.validation[:0], split.test, split.notes)
+    return split.with_validation_trained() if config.split.train_on_validation else split
 
 
 def _train_together(

@@ -5,12 +5,14 @@ import random
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 import jaxdecept
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.features.masking import Variant
 from jaxdecept.features.text.words import Vocabulary
+from jaxdecept.inputs.character_ngrams import CharacterNgrams, hiding
 from jaxdecept.inputs.ngrams import Ngrams, NgramSettings
 from tests.fitting import fit
 
@@ -95,3 +97,23 @@ def test_a_file_that_names_no_tokenizer_is_read_with_scikit_learns(tmp_path, sto
     start = texts[0].index("pay")
     masked = ngrams.encode_masked(corpus, [Variant(0, ((start + 2, start + 3),))])
     np.testing.assert_array_equal(masked.toarray(), peer.transform([texts[0].replace("pay", "zz")]).toarray())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_character_ngrams_equal_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    texts = ["".join(random.choice(list("aAb é在😀!"), random.integers(30))) for _ in range(20)]
+    texts = [" ".join(text.split()) for text in texts]
+    ours = CharacterNgrams(4)
+    theirs = CountVectorizer(analyzer="char", ngram_range=(1, 4), lowercase=False, min_df=2).fit(texts[:12])
+    fitted = ours.fit(texts[:12], min_texts=2)
+    counts = sparse.vstack([fitted, ours.count(texts[12:])])
+    assert sorted(counts.T.toarray().tolist()) == sorted(theirs.transform(texts).T.toarray().tolist())
+
+
+def test_character_ngrams_ignore_how_a_text_was_saved_and_skip_hidden_spans():
+    ngrams = CharacterNgrams(3)
+    plain = ngrams.fit(["It's a café, ok"], min_texts=1)
+    assert (ngrams.count([" It\u2019s a\r\ncafe\u0301,\u00a0ok "]) != plain).nnz == 0
+    hidden = ngrams.count([hiding("It's a café, ok", [(1, 13)])])
+    assert hidden.sum() == len(["I", "o", "k", "ok"])

@@ -48,13 +48,19 @@ class SplitSettings:
 class Split:
     """Sorted row indices of each part, and what a reader of the scores should know.
 
-    The parts are `train`, `validation` and `test`. `notes` are sentences.
+    The parts are `train`, `validation` and `test`. `notes` are sentences. With `validation_only`, not even
+    a model that needs no validation part may train on it.
     """
 
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
     notes: tuple[str, ...] = ()
+    validation_only: bool = False
+
+    def with_validation_trained(self) -> "Split":
+        """The same, with the validation rows moved into the training part."""
+        return Split(np.union1d(self.train, self.validation), self.validation[:0], self.test, self.notes)
 
     def names(self, count: int) -> list[str]:
         """The part of each of `count` rows."""

@@ -97,7 +97,8 @@ def _without_test_part(corpus: Corpus, split: Split) -> Task:
     """What every trial does: it trains, and predicts the validation rows."""
     rows = np.union1d(split.train, split.validation)
     validation = np.searchsorted(rows, split.validation)
-    return Task.alone(corpus.take(rows), Split(np.searchsorted(rows, split.train), validation, validation))
+    train = np.searchsorted(rows, split.train)
+    return Task.alone(corpus.take(rows), Split(train, validation, validation, validation_only=True))
 
 
 def _search(study: optuna.Study, configs: TrialConfigs, task: Task, at_once: int, out: Path) -> None:

@@ -83,14 +83,19 @@ def token_spans(text: str, tokenizer: TokenizerName = CURRENT) -> np.ndarray:
     return np.array(spans, int).reshape(-1, 2)
 
 
-def _plain(text: str, tokenizer: TokenizerName) -> str:
+def normalized(text: str) -> str:
+    """The text in NFKC, with plain quotes and dashes, and without invisible characters."""
     if text.isascii():
-        return text.lower()
+        return text
     text = without_surrogates(text)
-    if tokenizer == OLD:
-        return unicodedata.normalize("NFKC", text.translate(_PLAIN)).lower()
     text = text.replace("\u200b", " ").translate(_PLAIN)  # Khmer and Thai part words with a zero-width space
-    return _SAFE_TO_NORMALIZE.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text).lower()
+    return _SAFE_TO_NORMALIZE.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
+
+
+def _plain(text: str, tokenizer: TokenizerName) -> str:
+    if tokenizer == OLD:
+        return unicodedata.normalize("NFKC", without_surrogates(text).translate(_PLAIN)).lower()
+    return normalized(text).lower()
 
 
 @functools.lru_cache(maxsize=1 << 16)  # The same few words make up most text.
