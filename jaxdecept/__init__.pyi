@@ -19,6 +19,7 @@ from .data import Clip as Clip
 from .data import Corpus as Corpus
 from .data import read_corpus as read_corpus
 from .data import segment as segment
+from .data import transcribe as transcribe
 from .estimator import AcousticFeatures as AcousticFeatures
 from .estimator import Estimator as Estimator
 from .experiments.comparison import compare as compare

@@ -19,7 +19,7 @@ from jaxdecept.errors import JaxdeceptError
 from jaxdecept.files import local_path
 
 _COMMANDS = (
-    *("train", "predict", "evaluate", "inspect", "features", "segment", "tfds"),
+    *("train", "predict", "evaluate", "inspect", "features", "segment", "transcribe", "tfds"),
     *("crossval", "tune", "curve", "compare", "ablate", "swing", "gan", "bench"),
 )
 

@@ -161,13 +161,58 @@ def add_unit_options(parser: argparse.ArgumentParser) -> None:
     units.add_argument("--textgrid", type=Path, help="a Praat TextGrid; for a folder of recordings, a folder")
     units.add_argument("--tier", help="the tier whose intervals mark speech, by name or number")
     units.add_argument(
-        "--words", metavar="TIER", help="the tier of words; without --tier, pauses come from the audio"
+        "--words",
+        metavar="TIER",
+        help="the tier of words in the TextGrid, or the tiers in an ELAN transcript",
     )
     units.add_argument("--channel", type=int, help="1 is the left or first one (default: all, mixed)")
     units.add_argument("--pause", type=float, metavar="SECONDS", help="the shortest pause (default: 0.05)")
-    units.add_argument("--silence-db", type=float, help="how far below loud speech a pause is (default: 30)")
+    units.add_argument(
+        "--silence-db", type=float, metavar="DB",
+        help="find pauses by loudness, so far below loud speech, such as 30 (default: a trained detector)",
+    )  # fmt: skip
+    words = parser.add_argument_group("words")
+    words.add_argument(
+        "--transcript", type=Path, metavar="FILE",
+        help="Whisper's or WhisperX's JSON, SRT, WebVTT or ELAN; for a folder of recordings, a folder",
+    )  # fmt: skip
+    for option, meaning in ("--keep-speaker", "keep only"), ("--drop-speaker", "leave out"):
+        words.add_argument(
+            option,
+            action="append",
+            metavar="NAME",
+            help=f"{meaning} this speaker of the transcript; repeatable",
+        )
+    words.add_argument(
+        "--transcribe", action="store_true", default=None, help="get the words from faster-whisper"
+    )
+    add_whisper_options(parser)
+
+
+def add_whisper_options(parser: argparse.ArgumentParser) -> None:
+    whisper = parser.add_argument_group("faster-whisper")
+    whisper.add_argument(
+        "--model", metavar="NAME_OR_FOLDER", help="such as base (the default), small or large-v3, or a folder"
+    )
+    whisper.add_argument(
+        "--language", metavar="CODE", help="such as en (default: detected in each recording)"
+    )
+    whisper.add_argument(
+        "--prompt",
+        metavar="TEXT",
+        help="a text whose style it follows (default: for English, one with fillers)",
+    )
+    whisper.add_argument("--whisper-device", choices=["cpu", "cuda"], help="where it runs (default: cpu)")
 
 
 def unit_settings(args: argparse.Namespace) -> dict[str, Any]:
-    names = "tier", "words", "channel", "pause", "silence_db"
+    names = "tier", "words", "channel", "pause", "silence_db", "keep_speaker", "drop_speaker", "transcribe"
+    return _given(args, names) | whisper_settings(args)
+
+
+def whisper_settings(args: argparse.Namespace) -> dict[str, Any]:
+    return _given(args, ("model", "language", "prompt", "whisper_device"))
+
+
+def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}

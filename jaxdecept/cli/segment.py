@@ -21,6 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    names = "textgrid", "keypresses", "deceptive", "truthful", "encoding", "speaker", "overwrite"
+    names = (
+        "textgrid",
+        "transcript",
+        "keypresses",
+        "deceptive",
+        "truthful",
+        "encoding",
+        "speaker",
+        "overwrite",
+    )
     given = {name: getattr(args, name) for name in names}
     print(format_units(jaxdecept.segment(args.audio, args.out, **given, **options.unit_settings(args))))

@@ -17,4 +17,5 @@ from .splitting.splits import SplitSettings as SplitSettings
 from .splitting.splits import split_corpus as split_corpus
 from .summary import describe as describe
 from .tables.writing import write_table as write_table
+from .transcription.rows import transcribe as transcribe
 from .understanding import Reading as Reading

@@ -22,6 +22,7 @@ from jaxdecept.settings import suggest
 
 PARTS = ("train", "validation", "test")
 MAX_TEXT_CHARACTERS = 1_000_000
+TRANSCRIBED_BY = "transcribed_by"  # the column that names the machine behind a row's text
 
 ClipSource = Clip | Path | str | Mapping[str, Any]  # the last is {"array": samples, "sampling_rate": rate}
 
@@ -115,7 +116,7 @@ class Corpus:
             "texts": None if texts is None else tuple(texts),
             "clips": None if clips is None else tuple(map(as_clip, clips)),
             "labels": None if labels is None else np.array(labels, ndmin=1),
-            "speakers": _one_spelling_each(_strings(speakers)),
+            "speakers": one_spelling_each(_strings(speakers)),
             "splits": _strings(splits),
             "folds": _strings(folds),
             "row_numbers": None if row_numbers is None else tuple(row_numbers),
@@ -163,14 +164,22 @@ class Corpus:
             names = " and no ".join(f"'{name}'" for name in missing)
             options = " ".join(f"--column {name}=NAME" for name in missing)
             others = f" Its other columns are: {', '.join(self.metadata)}." if self.metadata else ""
+            from_audio = ""
+            if "text" in missing and self.clips:
+                from_audio = " To make texts from the audio, run: jaxdecept transcribe DATA --out NEW.csv"
             raise DataError(
                 f"{self.source} has no {names} column, which {purpose} needs. "
-                f"Add what is missing or, if it has another name, pass {options}.{others}"
+                f"Add what is missing or, if it has another name, pass {options}.{others}{from_audio}"
             )
 
     def other_column(self, name: str) -> tuple[str, ...] | None:
         """The column of `metadata` with this name, whatever its case and spacing."""
         return next((cells for own, cells in self.metadata.items() if name_key(own) == name_key(name)), None)
+
+    @property
+    def transcribers(self) -> list[str]:
+        """The machines that wrote any of its texts, by its column `transcribed_by`."""
+        return sorted(set(self.other_column(TRANSCRIBED_BY) or ()) - {""})
 
     def recordings(self, purpose: str) -> tuple[Clip, ...]:
         """The clips, for work in which a table of features cannot stand for them."""
@@ -284,7 +293,8 @@ def _well_formed(texts: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for text in texts)
 
 
-def _one_spelling_each(speakers: tuple[str, ...] | None) -> tuple[str, ...] | None:
+def one_spelling_each(speakers: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """Each name in the first of its spellings."""
     if speakers is None:
         return None
     firsts = {"": ""}

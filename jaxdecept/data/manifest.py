@@ -1,6 +1,7 @@
-"""From a table's columns to a corpus."""
+"""From a table's columns to a corpus, and back."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -8,12 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from jaxdecept.data.audio import Clip
-from jaxdecept.data.columns import speaker_column
+from jaxdecept.data.columns import COLUMNS, speaker_column
 from jaxdecept.data.corpus import PARTS, Corpus, Features, speaker_key
 from jaxdecept.data.labels import MISSING, plain_label, read_labels, remembered_labels
 from jaxdecept.data.segment_times import read_spans
+from jaxdecept.data.splitting.splits import CLASSES
 from jaxdecept.data.tables.frames import ARRAY_CELL
-from jaxdecept.data.tables.reading import Table, read_table, tidy
+from jaxdecept.data.tables.reading import Table, name_key, read_table, tidy
+from jaxdecept.data.tables.writing import write_table
 from jaxdecept.data.understanding import Reading
 from jaxdecept.errors import DataError
 
@@ -95,6 +98,38 @@ def with_speakers(corpus: Corpus, path: Path, encoding: str | None = None) -> Co
             "It needs the columns id and speaker, and a row for each example."
         )
     return dataclasses.replace(corpus, speakers=tuple(known[name] for name in corpus.ids))
+
+
+def check_manifest_path(path: Path) -> None:
+    """Refuse a name under which `write_manifest`'s file would not be read again."""
+    if path.suffix.lower() != ".csv":
+        raise DataError(f"The manifest is written as CSV. Give --out a file that ends in .csv, not {path}.")
+
+
+def write_manifest(corpus: Corpus, path: Path) -> None:
+    """Write a corpus of recordings under our column names, with paths relative to the file."""
+    clips = corpus.clips or ()
+    folder = path.parent.resolve()
+    paths = {
+        audio: Path(os.path.relpath(audio.parent.resolve() / audio.name, folder)).as_posix()
+        for audio in {clip.path for clip in clips}
+    }
+    ours: dict[str, Sequence[object] | None] = {
+        "id": corpus.ids,
+        "audio": [paths[clip.path] for clip in clips],
+        "start": [clip.start for clip in clips],
+        "end": [clip.end for clip in clips],
+        "audio_channel": [clip.channel for clip in clips],
+        "text": corpus.texts,
+        "label": None if corpus.labels is None else [CLASSES[label] for label in corpus.labels],
+        "speaker": corpus.speakers,
+        "split": corpus.splits,
+        "fold": corpus.folds,
+    }
+    columns = {name: cells for name, cells in ours.items() if cells and set(cells) != {None}}
+    for name, cells in corpus.metadata.items():
+        columns[f"original_{name}" if name_key(name) in COLUMNS else name] = cells
+    write_table(path, columns)
 
 
 def _filled_columns(table: Table, at: Mapping[str, int], *, is_label_named: bool) -> dict[str, list[str]]:

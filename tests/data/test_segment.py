@@ -60,7 +60,7 @@ def interview(tmp_path):
 def test_planted_pauses_are_found_within_20_ms(tmp_path, rate, noise, offset):
     samples, spans = planted(rate, rate=rate, noise=noise)
     soundfile.write(tmp_path / "a.flac", samples + offset, rate)
-    facts = jaxdecept.segment(tmp_path / "a.flac", tmp_path / "out/units.csv")
+    facts = jaxdecept.segment(tmp_path / "a.flac", tmp_path / "out/units.csv", silence_db=30)
     np.testing.assert_allclose(times(jaxdecept.read_corpus(tmp_path / "out/units.csv")), spans, atol=0.02)
     assert facts["statistics"]["seconds"]["mean"] == pytest.approx(np.diff(spans).mean(), abs=0.01)
 
@@ -68,7 +68,7 @@ def test_planted_pauses_are_found_within_20_ms(tmp_path, rate, noise, offset):
 def test_padding_is_not_taken_for_the_noise(tmp_path):
     samples, spans = planted(0, noise=8e-3)
     soundfile.write(tmp_path / "a.wav", np.pad(samples, (0, 80_000)), 16000)
-    assert jaxdecept.segment(tmp_path / "a.wav", tmp_path / "units.csv")["units"] == len(spans)
+    assert jaxdecept.segment(tmp_path / "a.wav", tmp_path / "units.csv", silence_db=30)["units"] == len(spans)
 
 
 def test_a_named_key_must_occur_beside_one_other_and_labels_are_no_transcript(interview, tmp_path):
@@ -151,7 +151,7 @@ def test_the_marks_of_aligners_are_no_words(tmp_path):
 def test_the_chosen_channel_is_segmented_and_is_what_a_model_hears(tmp_path):
     (left, _), (right, spans) = planted(1), planted(2, count=5)
     soundfile.write(tmp_path / "a.wav", np.column_stack([left[: len(right)], right]), 16000, "FLOAT")
-    jaxdecept.segment(tmp_path / "a.wav", tmp_path / "units.csv", channel=2)
+    jaxdecept.segment(tmp_path / "a.wav", tmp_path / "units.csv", channel=2, silence_db=30)
     corpus = jaxdecept.read_corpus(tmp_path / "units.csv")
     np.testing.assert_allclose(times(corpus), spans, atol=0.02)
     clip = corpus.clips[1]
@@ -191,13 +191,13 @@ def test_two_commands_make_a_hybrid_which_then_scores_each_unit(interview, tmp_p
     np.testing.assert_allclose([(float(x["start"]), float(x["end"])) for x in lines], interview, atol=1e-3)
     expected = jaxdecept.load(tmp_path / "run").predict_proba(corpus)
     np.testing.assert_allclose([float(x["p_deceptive"]) for x in lines[2:]], expected, atol=1e-5)
-    assert call("predict", tmp_path / "run", "--audio", audio, "--segment") == 1
+    assert call("predict", tmp_path / "run", "--audio", audio, "--segment", "--silence-db", 30) == 1
     assert "--textgrid" in capsys.readouterr().err
 
 
 def test_words_join_units_from_the_audio_and_the_written_textgrid_gives_them_again(interview, tmp_path):
     audio, first, second = tmp_path / "ann.wav", tmp_path / "first.csv", tmp_path / "second.csv"
-    jaxdecept.segment(audio, first, textgrid=tmp_path / "ann.TextGrid", words="words")
+    jaxdecept.segment(audio, first, textgrid=tmp_path / "ann.TextGrid", words="words", silence_db=30)
     assert jaxdecept.read_corpus(first).texts == ("silent yes", "silent never") * 20
     jaxdecept.segment(audio, second, textgrid=tmp_path / "first.units.TextGrid")
     assert first.read_text() == second.read_text()
@@ -214,7 +214,7 @@ def test_a_folder_names_its_speakers_and_needs_a_file_for_each_recording(intervi
     with pytest.raises(DataError, match="0 for 'bob/1'"):
         jaxdecept.segment(tmp_path, tmp_path / "out/units.csv", keypresses=tmp_path)
     (tmp_path / "bob/1.tsv").write_text("time\tkey\n1.0\tlie\n")
-    facts = jaxdecept.segment(tmp_path, tmp_path / "out/units.csv", keypresses=tmp_path)
+    facts = jaxdecept.segment(tmp_path, tmp_path / "out/units.csv", keypresses=tmp_path, silence_db=30)
     assert jaxdecept.read_corpus(tmp_path / "out/units.csv").speakers == ("ann",) * 38 + ("bob",)
     assert (facts["units"], facts["labels"]["no_press"]) == (80, 40)
     assert (tmp_path / "out/units.units/bob/1.TextGrid").exists()
@@ -233,7 +233,9 @@ def test_a_folder_names_its_speakers_and_needs_a_file_for_each_recording(intervi
 def test_unclear_key_presses_are_refused_and_nothing_is_written(interview, tmp_path, presses, message):
     (tmp_path / "keys.csv").write_text(presses)
     with pytest.raises(DataError, match=message):
-        jaxdecept.segment(tmp_path / "ann.wav", tmp_path / "out/units.csv", keypresses=tmp_path / "keys.csv")
+        jaxdecept.segment(
+            tmp_path / "ann.wav", tmp_path / "out/units.csv", keypresses=tmp_path / "keys.csv", silence_db=30
+        )
     assert not (tmp_path / "out").exists()
 
 
@@ -251,7 +253,7 @@ def test_61_minutes_segment_in_under_1_gb(tmp_path):
     with soundfile.SoundFile(tmp_path / "long.wav", "w", 44100, 1) as file:
         for _ in range(repeats):
             file.write(samples)
-    script = "import sys, jaxdecept; print(jaxdecept.segment(*sys.argv[1:])['units']); "
+    script = "import sys, jaxdecept; print(jaxdecept.segment(*sys.argv[1:], silence_db=30)['units']); "
     script += "print(open('/proc/self/status').read())"
     words = subprocess.check_output(
         [sys.executable, "-c", script, tmp_path / "long.wav", tmp_path / "a.csv"], text=True

@@ -1,30 +1,38 @@
-"""Pairing recordings with their TextGrids and key presses."""
+"""Pairing recordings with their TextGrids, transcripts and key presses."""
 
+import logging
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxdecept.data.audio import AUDIO_SUFFIXES
 from jaxdecept.data.tables.reading import TABLE_SUFFIXES
+from jaxdecept.data.transcripts.reading import TRANSCRIPT_SUFFIXES
 from jaxdecept.errors import DataError
 from jaxdecept.files import files_within, local_path, mention_ignored
 
+log = logging.getLogger(__name__)
+
 _TEXTGRID = (".textgrid",)
+_ALSO_FROM_WHISPER = (".json", ".tsv", ".txt")  # it writes these beside its subtitles
 
 
 class Interview(NamedTuple):
     name: str  # its path in the folder, without the suffix
     audio: Path
-    textgrid: Path | None
-    presses: Path | None
+    textgrid: Path | None = None
+    presses: Path | None = None
+    transcript: Path | None = None
 
 
-def find_interviews(audio: Path, textgrid: str | Path | None, presses: str | Path | None) -> list[Interview]:
-    """Each of the three is a file, or a folder of files with the recordings' names."""
+def find_interviews(
+    audio: Path, textgrid: str | Path | None, presses: str | Path | None, transcript: str | Path | None
+) -> list[Interview]:
+    """Each of the four is a file, or a folder of files with the recordings' names."""
     names = {audio.stem: [audio]}
     if audio.is_dir():
         names = _by_name(audio, AUDIO_SUFFIXES)
-        known = (*AUDIO_SUFFIXES, *_TEXTGRID, *TABLE_SUFFIXES)
+        known = (*AUDIO_SUFFIXES, *_TEXTGRID, *TABLE_SUFFIXES, *TRANSCRIPT_SUFFIXES)
         mention_ignored(
             audio, [path.name for path in files_within(audio) if path.suffix.lower() not in known]
         )
@@ -35,7 +43,12 @@ def find_interviews(audio: Path, textgrid: str | Path | None, presses: str | Pat
         if given is None:
             return [None] * len(names)
         if (path := local_path(given)).is_dir():
-            return _one_each(names, _by_name(path, suffixes), path, suffixes)
+            found = _by_name(path, suffixes)
+            if option == "--transcript":
+                found = _fullest_transcripts(names, found)
+            elif option == "--keypresses" and transcript:
+                found = {name: _without_whispers(files) for name, files in found.items()}
+            return _one_each(names, found, path, suffixes)
         if len(names) > 1 or not path.is_file():
             wanted = "a folder with a file for each recording" if len(names) > 1 else "a file that exists"
             raise DataError(f"{option} {path}: give {wanted}.")
@@ -43,7 +56,31 @@ def find_interviews(audio: Path, textgrid: str | Path | None, presses: str | Pat
 
     recordings = _one_each(names, names, audio, AUDIO_SUFFIXES)
     grids = companions(textgrid, _TEXTGRID, "--textgrid")
-    return list(map(Interview, names, recordings, grids, companions(presses, TABLE_SUFFIXES, "--keypresses")))
+    transcripts = companions(transcript, TRANSCRIPT_SUFFIXES, "--transcript")
+    keys = companions(presses, TABLE_SUFFIXES, "--keypresses")
+    return list(map(Interview, names, recordings, grids, keys, transcripts))
+
+
+def _fullest_transcripts(names: Collection[str], found: dict[str, list[Path]]) -> dict[str, list[Path]]:
+    """A recording's transcripts in the format that tells most. "ann.en.vtt" and "ann.wav.json" count too."""
+    longer: dict[str, list[Path]] = {}
+    for name, files in found.items():
+        if name not in names:
+            longer.setdefault(name.rpartition(".")[0], []).extend(files)
+    chosen = {}
+    passed_over = []
+    for name in names:
+        files = found.get(name) or longer.get(name, [])
+        best = min((file.suffix.lower() for file in files), key=TRANSCRIPT_SUFFIXES.index, default="")
+        chosen[name] = [file for file in files if file.suffix.lower() == best]
+        passed_over += [(chosen[name][0], file) for file in files if file not in chosen[name]]
+    if passed_over:
+        log.warning("Of several formats, one is read: %s, for example, and not %s.", *passed_over[0])
+    return chosen
+
+
+def _without_whispers(files: list[Path]) -> list[Path]:
+    return [file for file in files if file.suffix.lower() not in _ALSO_FROM_WHISPER] or files
 
 
 def _by_name(folder: Path, suffixes: Collection[str]) -> dict[str, list[Path]]:

@@ -18,23 +18,34 @@ _SECONDS_BETWEEN_PAUSES = 8  # at most, on average, in speech
 _SHORTEST_SOUND = 0.01  # seconds
 
 
-def find_sounds(blocks: Iterable[np.ndarray], *, pause: float, silence_db: float) -> np.ndarray:
+def find_sounds(level: np.ndarray, *, pause: float, silence_db: float) -> np.ndarray:
     """[N, 2] start and end in seconds of each stretch between pauses of at least `pause` seconds.
 
     A pause is `silence_db` quieter than the loud parts, or within 10 dB of the recording's own noise.
+    `level` comes from `levels`.
     """
-    level = _levels(blocks)
     if not len(level):
         return np.zeros((0, 2))
-    quiet, loud = np.quantile(_without_padding(level), [_QUIET, _LOUD])
+    quiet, loud = quiet_and_loud(level)
     threshold = max(loud - silence_db, min(quiet + _ABOVE_NOISE, loud - _ABOVE_NOISE), _INAUDIBLE)
-    edges = np.flatnonzero(np.diff(level > threshold, prepend=False, append=False)).reshape(-1, 2)
+    edges = true_runs(level > threshold)
     # The window spreads a sound by half of its width, and a step counts whole if any of it is loud.
     edges += (edges > 0) * (edges < len(level)) * [_WINDOW // 2, -(_WINDOW // 2)]
     step = _STEP / SAMPLE_RATE
     sounds = join_close(edges[edges[:, 0] < edges[:, 1]] * step, pause - 2 * step)
     sounds[1:, 0] = np.maximum(sounds[1:, 0], sounds[:-1, 1] + pause)  # so that a TextGrid keeps them apart
     return sounds[sounds[:, 1] - sounds[:, 0] >= _SHORTEST_SOUND].round(6)
+
+
+def quiet_and_loud(level: np.ndarray) -> tuple[float, float]:
+    """The decibels of a recording's noise, and of its loud parts."""
+    quiet, loud = np.quantile(_without_padding(level), [_QUIET, _LOUD]).tolist()
+    return quiet, loud
+
+
+def true_runs(mask: np.ndarray) -> np.ndarray:
+    """[N, 2] the first index of each run of true values, and the one after its last."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
 def join_close(spans: np.ndarray, pause: float) -> np.ndarray:
@@ -52,7 +63,7 @@ def _without_padding(level: np.ndarray) -> np.ndarray:
     return level if makes_the_pauses or not heard.any() else level[heard]
 
 
-def _levels(blocks: Iterable[np.ndarray]) -> np.ndarray:
+def levels(blocks: Iterable[np.ndarray]) -> np.ndarray:
     """Decibels at each step. They are of the window's variance, which ignores any offset."""
     moments = [np.zeros((2, 0))]
     rest: np.ndarray = np.zeros(0)

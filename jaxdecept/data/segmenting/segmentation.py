@@ -1,15 +1,16 @@
 """From interviews to a manifest of inter-pausal units, as the CXD corpus was made."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxdecept.data.audio import Clip, clip_durations
-from jaxdecept.data.corpus import Corpus
+from jaxdecept.data.corpus import TRANSCRIBED_BY, Corpus
+from jaxdecept.data.manifest import check_manifest_path, write_manifest
 from jaxdecept.data.segmenting import key_presses
-from jaxdecept.data.segmenting.interviews import find_interviews
+from jaxdecept.data.segmenting.interviews import Interview, find_interviews
 from jaxdecept.data.segmenting.textgrid import write_textgrid
 from jaxdecept.data.segmenting.units import Units, UnitSettings, find_units
 from jaxdecept.data.splitting.splits import CLASSES
@@ -17,6 +18,8 @@ from jaxdecept.data.summary import spread
 from jaxdecept.data.tables.writing import write_table
 from jaxdecept.errors import DataError
 from jaxdecept.files import check_outputs, local_path
+
+log = logging.getLogger(__name__)
 
 _STATISTICS = "min", "max", "median", "mean", "deviation"
 
@@ -27,25 +30,32 @@ def segment(
     *,
     textgrid: str | Path | None = None,
     keypresses: str | Path | None = None,
-    speaker: str | None = None,
+    transcript: str | Path | None = None,
     overwrite: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
     """Write the manifest `out`, with TextGrids and a table of statistics beside it, and give the counts.
 
-    For a folder of recordings, `textgrid` and `keypresses` are folders of files with the recordings' names.
-    `settings` are those of `UnitSettings`: tier, words, channel, pause, silence_db, deceptive, truthful
-    and encoding.
+    Args:
+        audio: A recording, or a folder of them. For a folder, the next three are folders of files with the
+            recordings' names.
+        out: The CSV file to write.
+        textgrid: A Praat TextGrid of speech, words or labels.
+        keypresses: A table of `time` and `key`.
+        transcript: Whisper's or WhisperX's JSON, or an SRT, WebVTT or ELAN file.
+        overwrite: Whether to replace an earlier manifest.
+        **settings: The command's other options: `tier`, `words`, `channel`, `pause`, `silence_db`, `speaker`,
+            `keep_speaker`, `drop_speaker`, `deceptive`, `truthful` and `encoding`. `transcribe=True` gets the
+            words from faster-whisper, with the settings of `jaxdecept.transcribe`.
 
-    `audio` is a recording or a folder, `speaker` names who speaks, and `overwrite` replaces an earlier
-    manifest. Raises `DataError` if a file cannot be read.
+    Raises:
+        DataError: A file cannot be read, or no speech is found.
     """
     audio = local_path(audio)
     out = local_path(out)
     chosen = UnitSettings(**settings)
-    if out.suffix.lower() != ".csv":
-        raise DataError(f"The manifest is written as CSV. Give --out a file that ends in .csv, not {out}.")
-    interviews = find_interviews(audio, textgrid, keypresses)
+    check_manifest_path(out)
+    interviews = find_interviews(audio, textgrid, keypresses, transcript)
     statistics = out.with_suffix(".summary.csv")
     grids = [out.with_suffix(".units") / f"{each.name}.TextGrid" for each in interviews]
     grids = grids if audio.is_dir() else [out.with_suffix(".units.TextGrid")]
@@ -54,9 +64,7 @@ def segment(
         raise DataError(
             f"{old} exists, and may hold corrections. Give --out another name, or add --overwrite."
         )
-    # This names all the bad recordings at once, before the long work.
-    clip_durations([Clip(each.audio, channel=chosen.channel) for each in interviews])
-    found = [find_units(each.audio, each.textgrid, each.presses, chosen) for each in interviews]
+    found = find_units(interviews, chosen)
     labelled = [each.labels is not None for each in found]
     if any(labelled) and not all(labelled):
         raise DataError(
@@ -69,9 +77,7 @@ def segment(
                 f"No key or label in {keypresses or textgrid} is '{named}'. "
                 f"Give --{CLASSES[label]} the one that means {CLASSES[label]}."
             )
-    # One recording is one speaker, which no split could keep apart.
-    speakers = [speaker or (each.name.split("/")[0] if len(interviews) > 1 else None) for each in interviews]
-    corpus = _as_corpus([each.name for each in interviews], found, speakers, chosen.channel, str(audio))
+    corpus = _as_corpus([each.name for each in interviews], found, chosen, str(audio))
     facts: dict[str, Any] = _facts(corpus, found) | {
         "manifest": str(out),
         "textgrids": str(Path(os.path.commonpath(grids))),
@@ -83,7 +89,7 @@ def segment(
     write_table(
         statistics, {"feature": lines} | {key: [x[key] for x in lines.values()] for key in _STATISTICS}
     )
-    write_table(out, _columns(corpus, out.parent))
+    write_manifest(corpus, out)
     return facts
 
 
@@ -95,57 +101,55 @@ def _write_units(path: Path, units: Units) -> None:
     write_textgrid(path, "units", units.intervals(units.texts), units.seconds, more)
 
 
-def units_as_corpus(audio: Path, textgrid: Path | None, settings: UnitSettings) -> Corpus:
-    """The unlabelled units of one recording."""
-    units = find_units(audio, textgrid, None, settings, labelled=False)
-    return _as_corpus([audio.stem], [units], [None], settings.channel, str(audio))
-
-
-def _as_corpus(
-    names: list[str], found: list[Units], speakers: list[str | None], channel: int | None, source: str
+def units_as_corpus(
+    audio: Path, textgrid: Path | None, settings: UnitSettings, transcript: Path | None = None
 ) -> Corpus:
+    """The unlabelled units of one recording."""
+    found = find_units([Interview(audio.stem, audio, textgrid, None, transcript)], settings, labelled=False)
+    return _as_corpus([audio.stem], found, settings, str(audio))
+
+
+def _as_corpus(names: list[str], found: list[Units], settings: UnitSettings, source: str) -> Corpus:
     rows = [
-        (each, name, speaker, index)
-        for each, name, speaker in zip(found, names, speakers, strict=True)
+        (each, name, index)
+        for each, name in zip(found, names, strict=True)
         for index in range(len(each.spans))
         if each.labels is None or each.labels[index] >= 0
     ]
     if not rows:
-        total = sum(len(each.spans) for each in found)
+        if total := sum(len(each.spans) for each in found):
+            raise DataError(
+                f"None of the {total} units of {source} has key presses that agree. Are the times seconds?"
+            )
         raise DataError(
-            f"None of the {total} units of {source} has key presses that agree. Are the times seconds?"
-            if total
-            else f"No speech was found in {source}. Check --channel, --silence-db and --tier."
+            f"No speech was found in {source}. Check --channel and any --tier. For a sound that the detector "
+            "does not take for a voice, --silence-db 30 finds pauses by loudness alone."
         )
+    if silent := [name for each, name in zip(found, names, strict=True) if not len(each.spans)]:
+        log.warning("No speech was found in %s.", ", ".join(silent))
     has_words = any(each.texts for each in found)
-    labels = [each.labels[index] for each, _, _, index in rows if each.labels is not None]
+    labels = [each.labels[index] for each, _, index in rows if each.labels is not None]
+    speakers = [_speaker(*row, settings.speaker, is_alone=len(found) == 1) for row in rows]
+    makers = [each.transcribed_by for each, _, _ in rows]
     return Corpus(
-        ids=[f"{name}-{index + 1}" for _, name, _, index in rows],
-        clips=[each.clip(index, channel) for each, _, _, index in rows],
-        texts=[each.texts[index] if each.texts else "" for each, _, _, index in rows] if has_words else None,
+        ids=[f"{name}-{index + 1}" for _, name, index in rows],
+        clips=[each.clip(index, settings.channel) for each, _, index in rows],
+        texts=[each.texts[index] if each.texts else "" for each, _, index in rows] if has_words else None,
         labels=labels or None,
-        speakers=[speaker for _, _, speaker, _ in rows] if any(speakers) else None,
+        speakers=speakers if any(speakers) else None,
+        metadata={TRANSCRIBED_BY: makers} if any(makers) else None,
         source=source,
     )
 
 
-def _columns(corpus: Corpus, folder: Path) -> dict[str, Any]:
-    clips = corpus.clips or ()
-    paths = {
-        p: Path(os.path.relpath(p.parent.resolve() / p.name, folder.resolve()))
-        for p in {c.path for c in clips}
-    }
-    columns: dict[str, Any] = {
-        "id": corpus.ids,
-        "audio": [paths[clip.path].as_posix() for clip in clips],
-        "start": [clip.start for clip in clips],
-        "end": [clip.end for clip in clips],
-        "audio_channel": clips[0].channel and [clip.channel for clip in clips],
-        "text": corpus.texts,
-        "label": None if corpus.labels is None else [CLASSES[label] for label in corpus.labels],
-        "speaker": corpus.speakers,
-    }
-    return {name: values for name, values in columns.items() if values}
+def _speaker(units: Units, name: str, index: int, given: str | None, *, is_alone: bool) -> str:
+    """One person alone in the only recording gets no name, since no split could keep that person apart."""
+    in_transcript = units.speakers[index] if units.speakers else ""
+    if given or is_alone:
+        return given or in_transcript
+    person = name.split("/")[0]
+    # A transcript's names, such as SPEAKER_00, may mean other people in the next one.
+    return f"{person}/{in_transcript}" if in_transcript else person
 
 
 def _facts(corpus: Corpus, found: list[Units]) -> dict[str, Any]:

@@ -22,16 +22,16 @@ _PRAAT_SILENCES = {"silent": "", "sounding": WORDLESS}
 _MARK = re.compile(r"[<\[{(]+([\w: -]{1,20})[>\]})]+")
 _NO_SPEECH = {
     *("sil", "silence", "sl", "sp", "eps", "p", "p:", "pause", "b_trans", "e_trans"),
-    *("ns", "noise", "nib", "usb", "vocnoise", "vocalized-noise", "music"),
+    *("ns", "noise", "nib", "usb", "vocnoise", "vocalized-noise", "music", "applause", "blank_audio"),
     *("br", "breath", "cg", "cough", "lg", "laugh", "laughs", "laughter", "ls", "lipsmack", "sigh"),
 }
-_UNKNOWN_WORDS = {"speech", "unk", "unknown", "spn", "bracketed", "inaudible", "unintelligible"}
+_UNKNOWN_WORDS = {"speech", "unk", "unknown", "spn", "bracketed", "inaudible", "unintelligible", "crosstalk"}
 _LABELS = {*CLASS_NAMES, *KEYS}
 
 
 def without_pauses(intervals: Sequence[Interval]) -> list[Interval]:
     """The intervals of speech, each with its words alone, or else with `WORDLESS`."""
-    texts = [_words(interval.text) for interval in intervals]
+    texts = [spoken_words(interval.text) for interval in intervals]
     if set(texts) <= {"", *_PRAAT_SILENCES}:  # elsewhere, "silent" is a word
         texts = [_PRAAT_SILENCES.get(text, "") for text in texts]
     return [
@@ -41,7 +41,8 @@ def without_pauses(intervals: Sequence[Interval]) -> list[Interval]:
     ]
 
 
-def _words(text: str) -> str:
+def spoken_words(text: str) -> str:
+    """A text without marks of pauses and noises. If only unknown words remain, it is `WORDLESS`."""
     if text.strip().casefold() == "spn":
         return WORDLESS
     marks = {name.casefold() for name in _MARK.findall(text)}

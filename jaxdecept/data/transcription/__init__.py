@@ -1,0 +1,1 @@
+"""Words for recordings, from faster-whisper."""

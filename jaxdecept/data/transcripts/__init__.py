@@ -1,0 +1,1 @@
+"""Transcripts that people already have: subtitles, Whisper's JSON and ELAN files."""
