@@ -7,7 +7,7 @@ from pathlib import Path
 from jaxdecept.errors import DataError
 from jaxdecept.files import check_outputs
 
-_INPUTS = ("data", "audio", "features", "speakers", "textgrid")
+_INPUTS = ("data", "audio", "features", "speakers", "textgrid", "transcript")
 
 
 def check_predictions(args: argparse.Namespace) -> None:

@@ -45,8 +45,10 @@ def _check_arguments(args: argparse.Namespace) -> None:
     if (args.data is None) == (args.text is None and args.audio is None):
         raise DataError("Give either a corpus, or one example with --text, --audio or both.")
     if args.segment and (args.audio is None or args.text is not None):
-        raise DataError("--segment takes a recording as --audio, and any words from --textgrid.")
-    if not args.segment and (args.textgrid or options.unit_settings(args).keys() - {"channel"}):
+        raise DataError("--segment takes a recording as --audio, and no --text.")
+    if not args.segment and (
+        args.textgrid or args.transcript or options.unit_settings(args).keys() - {"channel"}
+    ):
         raise DataError("These options are about the units of a recording. Add --segment.")
     if args.channel is not None and args.audio is None:
         raise DataError("--channel goes with --audio. In a manifest, add the column audio_channel.")
@@ -74,9 +76,9 @@ def _units(args: argparse.Namespace, columns: Collection[str]) -> "jaxdecept.Cor
     from jaxdecept.data.segmenting.segmentation import UnitSettings, units_as_corpus
 
     settings = UnitSettings(encoding=args.encoding, **options.unit_settings(args))
-    corpus = units_as_corpus(args.audio, args.textgrid, settings)
+    corpus = units_as_corpus(args.audio, args.textgrid, settings, args.transcript)
     if "text" in columns and corpus.texts is None:
         raise DataError(
-            "This model reads text. Add --textgrid, and name its tier of words with --tier or --words."
+            "This model reads text. Add --transcribe, --transcript, or --textgrid with a tier of words."
         )
     return corpus
