@@ -17,11 +17,11 @@ def absent(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def optional_module(name):
+def optional_module(name, extra="peers"):
     try:
         return importlib.import_module(name)
     except ImportError:
-        return absent(f"{name} is not installed: it comes with the peers extra")
+        return absent(f"{name} is not installed: it comes with the {extra} extra")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -80,6 +80,20 @@ def opensmile():
 @pytest.fixture(scope="session")
 def python_speech_features():
     return optional_module("python_speech_features")
+
+
+@pytest.fixture(scope="session")
+def tiny_whisper(tmp_path_factory, torch):
+    """OpenAI's whisper-tiny, converted for faster-whisper."""
+    optional_module("faster_whisper", extra="speech")
+    from ctranslate2.converters import TransformersConverter
+
+    folder = tmp_path_factory.mktemp("whisper") / "whisper-tiny"
+    try:
+        TransformersConverter("openai/whisper-tiny", copy_files=["tokenizer.json"]).convert(str(folder))
+    except OSError as error:
+        absent(f"openai/whisper-tiny cannot be downloaded: {error}")
+    return folder
 
 
 @pytest.fixture(scope="session")

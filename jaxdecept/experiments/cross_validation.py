@@ -21,6 +21,7 @@ from jaxdecept.runs.row_groups import RowGroups, group_rows
 from jaxdecept.runs.run_folder import RunFolder
 from jaxdecept.runs.scoring import score_groups, score_heads, score_subgroups
 from jaxdecept.runs.searched_rows import refuse_searched
+from jaxdecept.runs.trained_run import machine_text_notes
 from jaxdecept.runs.training import PlannedRun, importing_reports, train_runs
 
 
@@ -130,8 +131,9 @@ def _finish(work: OpenRun, folds: list[_Fold], notes: list[str], groups: RowGrou
     results = score_heads(corpus, heads) | {
         "baselines": [each.scores(labels) for each in baselines],
         "skipped": work.data.skipped,
-        "notes": notes,
+        "notes": notes + machine_text_notes(corpus, work.data.columns),
         "data": corpus.source,
+        "transcribed_by": corpus.transcribers,
         "subgroups": _subgroups(corpus, folds, heads["main"]),
         "seeds": {seed: metrics.score(labels, p) for seed, p in by_seed.items()},
         "folds": [

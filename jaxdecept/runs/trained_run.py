@@ -1,7 +1,7 @@
 """The run that a model belongs to: one that has just trained, with or without a folder, or a stored one."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +41,7 @@ class TrainedRun:
         test = corpus.take(self.split.test)
         results = score_heads(test, self.fitted.test) | {
             "data": corpus.source,
+            "transcribed_by": corpus.transcribers,
             "skipped": self.data.skipped,
             "rows": sizes(self.split),
             "notes": notes(corpus, self.split, self.columns),
@@ -111,7 +112,14 @@ def notes(corpus: Corpus, split: Split, columns: Sequence[str]) -> list[str]:
     found = list(split.notes)
     if (table := corpus.features) and "audio" in columns:
         found.append(f"The acoustic features are the {len(table.names)} columns of a table made elsewhere.")
-    return found
+    return found + machine_text_notes(corpus, columns)
+
+
+def machine_text_notes(corpus: Corpus, columns: Collection[str]) -> list[str]:
+    """A sentence on texts that no person wrote, if the model reads any."""
+    if "text" not in columns or not corpus.transcribers:
+        return []
+    return [f"The texts include machine transcripts, by {' and '.join(corpus.transcribers)}."]
 
 
 def write_splits(folder: RunFolder, corpus: Corpus, split: Split) -> None:
