@@ -13,8 +13,8 @@ from tqdm.auto import tqdm
 from jaxdecept.batch import Batch, Examples, Sequences, Values, Weights, flat, nested
 from jaxdecept.classifiers.branch import Branch, Compute, Start, Training, register_branch
 from jaxdecept.devices import KEPT_PROGRAMS, Devices
-from jaxdecept.engine.packing import Layout, gather
-from jaxdecept.engine.predict import arrange_all
+from jaxdecept.engine.packing import Arranged, Layout, gather
+from jaxdecept.engine.predict import arrange_all, map_steps
 from jaxdecept.inputs.base import FeatureSettings
 from jaxdecept.inputs.text import Pieces
 from jaxdecept.models.bert_classifier import BertBranch, BertSettings
@@ -133,8 +133,12 @@ def _frozen_states(
     lower_layers = _compiled_lower_layers(encoder, frozen, devices)
     packer, steps = arrange_all(Examples({"ids": ids}), {"ids": EncoderBranch.layout}, devices)
     states = np.empty((len(ids.values), encoder.config.hidden_size), encoder.dtype)
-    for step in tqdm(steps, "frozen layers", leave=False, delay=1, disable=None):
+
+    def store_states(step: Arranged) -> None:
         plan = jax.tree.map(lambda x: x[0], packer.plan([step], step, 1))
         states[plan.sequence.values] = lower_layers(params, None, gather(plan, packer.examples.arrays))
+
+    done = map_steps(store_states, steps, devices)
+    list(tqdm(done, "frozen layers", len(steps), leave=False, delay=1, disable=None))
     states[0] = 0  # all padding went there
     return Sequences(states, ids.window_edges, ids.row_edges)

@@ -1,5 +1,7 @@
 """Which rows share a batch, and which of those share a device. -1 stands for filler."""
 
+import heapq
+
 import numpy as np
 
 _SWAP_ROUNDS = 12
@@ -58,6 +60,21 @@ def into_shards(batches: np.ndarray, lengths: np.ndarray, devices: int, parts: i
             for rows in batches
         ]
     )
+
+
+def balanced_shards(lengths: np.ndarray, batches: int, devices: int, slots: int) -> np.ndarray:
+    """[batches, devices, slots] all rows, each in turn from the longest given to the lightest shard.
+
+    It takes longer than `prediction_shards`, and is more even where a shard holds few rows.
+    """
+    shards = np.full((batches * devices, slots), -1)
+    with_room = [(0, 0, shard) for shard in range(len(shards))]  # a heap of steps, rows and number
+    for row in np.argsort(-lengths, kind="stable").tolist():
+        steps, count, shard = heapq.heappop(with_room)
+        shards[shard, count] = row
+        if count + 1 < slots:
+            heapq.heappush(with_room, (steps + int(lengths[row]), count + 1, shard))
+    return shards.reshape(batches, devices, slots)
 
 
 def prediction_shards(

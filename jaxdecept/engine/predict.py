@@ -2,9 +2,9 @@
 
 import functools
 import math
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import flax.linen as nn
 import jax
@@ -14,13 +14,15 @@ import numpy as np
 from jaxdecept.batch import Batch, Examples, Variables
 from jaxdecept.devices import KEPT_PROGRAMS, Devices, Tuning, on_accelerator
 from jaxdecept.engine.packing import Arranged, Layout, Packer, gather, round_up
-from jaxdecept.engine.plan import prediction_shards
+from jaxdecept.engine.plan import balanced_shards, prediction_shards
 
 # Per CPU device and batch. A few thousand steps make full-sized matrix products, unless they come in turn.
 _MOST_ROWS, _USUAL_STEPS, _MOST_STEPS = 2048, 2048, 200_000
 _ACCELERATOR_FACTOR = 16  # for rows and for usual steps; the most steps, which set the memory, stay
 _WIDE = 1024
 _IN_FLIGHT = 2  # batches: the host packs one while the device works on another, and a CPU's cores stay busy
+
+Result = TypeVar("Result")
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:
@@ -52,13 +54,30 @@ def arrange_all(
     """Every row in a batch, with all batches alike."""
     share = math.ceil(len(examples) / devices.count)
     batches = math.ceil(share / most_rows(examples, layouts, limit))
+    is_tight = any(layout.tight for layout in layouts.values())
+    if is_tight and not limit and batches > _IN_FLIGHT:
+        batches -= batches % _IN_FLIGHT  # a last batch on its own would often leave a core idle
     rows = math.ceil(share / batches)
     slots = round_up(rows, per_doubling=16 if rows > 256 else 1)
     everything = np.arange(len(examples))
-    packer = Packer(examples, rows, everything, layouts, spare=False)
-    return packer, packer.arrange(
-        prediction_shards(everything, examples.lengths, batches, devices.count, slots)
-    )
+    if is_tight:
+        packer = Packer(examples, share / batches, everything, layouts, spare=False)
+        shards = balanced_shards(examples.lengths, batches, devices.count, slots)
+    else:
+        packer = Packer(examples, rows, everything, layouts, spare=False)
+        shards = prediction_shards(everything, examples.lengths, batches, devices.count, slots)
+    return packer, packer.arrange(shards)
+
+
+def map_steps(
+    work: Callable[[Arranged], Result], steps: Sequence[Arranged], devices: Devices
+) -> Iterator[Result]:
+    """What `work` gives for each step, in order. On one device, two steps run at a time."""
+    if len(steps) == 1 or devices.count > 1:  # collectives from two threads could meet in the wrong order
+        yield from map(work, steps)
+    else:
+        with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+            yield from pool.map(work, steps)
 
 
 def filled_batch(packer: Packer, step: Arranged) -> Batch:
@@ -116,8 +135,4 @@ def predict_batches(
         real = step.rows >= 0
         return step.rows[real], np.asarray(predict(variables, None, filled_batch(packer, step)))[real]
 
-    if len(steps) == 1 or devices.count > 1:  # collectives from two threads could meet in the wrong order
-        yield from map(outputs, steps)
-    else:
-        with ThreadPoolExecutor(_IN_FLIGHT) as pool:
-            yield from pool.map(outputs, steps)
+    yield from map_steps(outputs, steps, devices)

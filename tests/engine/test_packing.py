@@ -3,9 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxdecept.batch import Examples, Sequences
+from jaxdecept.devices import Devices
 from jaxdecept.engine.packing import Layout, Packer
 from jaxdecept.engine.plan import deal, even_out, into_batches
-from jaxdecept.engine.predict import filled_batch
+from jaxdecept.engine.predict import arrange_all, filled_batch
 
 WINDOWS = st.lists(st.lists(st.integers(1, 300), min_size=1, max_size=3), min_size=1, max_size=40)
 
@@ -51,6 +52,24 @@ def test_even_batches_waste_little_and_stay_mixed():
     packer = packer_of([np.ones(n, np.int32) for n in lengths], 8)
     assert lengths.sum() / sum(pack(packer, rows).sequence.values.size for rows in batches) > 0.85
     assert lengths[batches].std(1).mean() > 0.8 * lengths.std()
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(WINDOWS, st.integers(1, 4), st.integers(0, 4))
+def test_a_tight_layout_predicts_each_row_once_and_keeps_a_limit(lengths, devices, limit):
+    examples = Examples({"ids": Sequences.of([[np.ones(n, np.int32) for n in row] for row in lengths])})
+    _, steps = arrange_all(examples, {"ids": Layout(tight=True)}, Devices(count=devices), limit)
+    rows = np.stack([step.rows for step in steps])
+    assert sorted(rows[rows >= 0]) == list(range(len(lengths)))
+    assert not limit or (rows >= 0).sum(-1).max() <= limit
+
+
+def test_a_tight_layout_predicts_in_pairs_of_batches_with_little_padding():
+    lengths = np.random.default_rng(0).lognormal(5.05, 0.55, 400).clip(20, 512).astype(int)
+    examples = Examples({"ids": Sequences.of([np.ones(n, np.int32) for n in lengths])})
+    _, steps = arrange_all(examples, {"ids": Layout(tight=True)}, Devices(count=1))
+    assert len(steps) % 2 == 0
+    assert sum(np.prod(step.shapes) for step in steps) < 1.055 * lengths.sum()
 
 
 def test_one_huge_row_does_not_widen_every_lane():
