@@ -93,7 +93,8 @@ def perturbations(levels: jax.Array, pitch: jax.Array, search: Search, is13: jax
     pitch = pitch.T.ravel()
     samples = levels.ravel()
     queue, runs = _runs(pitch)
-    lanes = min(for_device(cpu=8, accelerator=2048), len(pitch) // 8 + 1)
+    # A CPU pays for each lane, also for those that idle while one works through a long run.
+    lanes = min(for_device(cpu=2, accelerator=2048), len(pitch) // 8 + 1)
     fresh_run, fresh_frame = _zeros(lanes, search)
 
     def step(state: _State) -> _State:

@@ -54,7 +54,7 @@ class StatisticalSet:
     summarize: Callable[..., jax.Array]
     """`Clips` and the `switches` -> [B, len(columns)]."""
     cpu_rows: int
-    """Short clips that a CPU summarizes at once."""
+    """Short clips that a CPU summarizes at once. Of clips up to 41 s, it takes a quarter as many."""
     reads_samples: bool = False
     switches: tuple[bool, ...] = ()
     """These are traced, so that sets which differ in nothing else share their programs."""
@@ -120,7 +120,7 @@ class StatisticalSet:
     def _rows(self, width: int) -> int:
         if width == _NARROW:
             return for_device(cpu=self.cpu_rows, accelerator=256)
-        return max(for_device(cpu=8, accelerator=64) * _WIDE // width, 1)
+        return max(for_device(cpu=self.cpu_rows // 4, accelerator=64) * _WIDE // width, 1)
 
     def _summarize_batch(self, batch: list[_Measured]) -> list[Item]:
         width = _batch_width(len(batch[0].measures))
