@@ -22,6 +22,7 @@ class Findings:
     figures: Mapping[str, bytes]
     page: Mapping[str, Any]  # what else the report shows
     files: Sequence[Path] = ()  # to be moved in
+    obsolete: Sequence[str] = ()  # files that other results of this kind have, and these do not
 
 
 def cached_analysis(
@@ -31,11 +32,13 @@ def cached_analysis(
     find: Callable[[Path], Findings],
     *,
     overwrite: bool,
+    assumed: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """The results in `out`. Unless they are there already, `find` gets them, with a folder for its work.
 
-    `question` holds all that the results depend on. Old results stay until `find` has succeeded.
-    `KIND.json` marks the folder, and results.json, written last, marks it finished.
+    `question` holds all that the results depend on. `assumed` is what older folders meant by the entries
+    that they lack. Old results stay until `find` has succeeded. `KIND.json` marks the folder, and
+    results.json, written last, marks it finished.
     """
     out = local_path(out)
     asked = json.dumps({"format": rules.FORMAT, "question": question}, indent=2)
@@ -46,7 +49,7 @@ def cached_analysis(
         step = rules.next_step(
             out,
             f"results of {kind}",
-            lambda: _changes(record if results.exists() else scratch / _QUESTION, question),
+            lambda: _changes(record if results.exists() else scratch / _QUESTION, question, assumed),
             begun=results.exists() or any(scratch.glob("*/")),
             finished=results.exists(),
             overwrite=overwrite,
@@ -60,7 +63,7 @@ def cached_analysis(
         scratch_step = rules.next_step(
             scratch,
             f"unfinished results of {kind}",
-            lambda: _changes(scratch / _QUESTION, question),
+            lambda: _changes(scratch / _QUESTION, question, assumed),
             begun=(scratch / _QUESTION).exists(),
             finished=False,
             overwrite=True,
@@ -78,6 +81,8 @@ def cached_analysis(
 
 
 def _write(kind: str, out: Path, found: Findings) -> None:
+    for name in found.obsolete:
+        (out / name).unlink(missing_ok=True)
     for name, columns in found.tables.items():
         write_table(out / f"{name}.csv", columns)
     for name, png in found.figures.items():
@@ -92,8 +97,8 @@ def _read(path: Path) -> dict[str, Any]:
         return json.loads(path.read_bytes())
 
 
-def _changes(record: Path, question: Mapping[str, Any]) -> list[str]:
+def _changes(record: Path, question: Mapping[str, Any], assumed: Mapping[str, Any] | None) -> list[str]:
     with rules.reading(record.parent, "analysis"):
         stored = _read(record)
         rules.require_known_format(stored["format"], record.parent)
-        return identity.table_changes(stored["question"], question)
+        return identity.table_changes({**(assumed or {}), **stored["question"]}, question)
