@@ -11,7 +11,7 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 from jaxdecept import read_config
-from jaxdecept.analysis.adversarial.adversaries import GanSettings
+from jaxdecept.analysis.adversarial.settings import GanSettings
 from jaxdecept.cli import main
 from jaxdecept.data import write_table
 from jaxdecept.data.segmenting.textgrid import Interval, write_textgrid
@@ -69,8 +69,8 @@ def test_every_setting_is_documented():
         for key in flatten_dict(read_config(name).to_table(), sep=".")
     ]
     assert [key for key in keys if not re.search(rf"`(\w+\.)?{key.split('.', 1)[-1]}`", text)] == []
-    analyses = (DOCS / "analyses.md").read_text("utf-8")
-    assert [f.name for f in dataclasses.fields(GanSettings) if f"`gan.{f.name}`" not in analyses] == []
+    gan = (DOCS / "gan.md").read_text("utf-8")
+    assert [f.name for f in dataclasses.fields(GanSettings) if f"`gan.{f.name}`" not in gan] == []
 
 
 @pytest.fixture

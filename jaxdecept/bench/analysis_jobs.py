@@ -7,10 +7,12 @@ import jax
 import numpy as np
 
 from jaxdecept.analysis.ablation import ablation_variants
-from jaxdecept.analysis.adversarial.adversaries import Adversaries, GanSettings, Pair
+from jaxdecept.analysis.adversarial.adversaries import Adversaries, Pair
+from jaxdecept.analysis.adversarial.settings import GanSettings
 from jaxdecept.analysis.adversarial.study import pretrained_generator
 from jaxdecept.analysis.swing_sentences import swing_variants
 from jaxdecept.analysis.tagging import Word
+from jaxdecept.batch import flat
 from jaxdecept.bench.job import Job
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.data import Corpus
@@ -49,7 +51,7 @@ def gan_sampling(model: NeuralClassifier, corpus: Corpus) -> Job:
     assert isinstance(stream, Pieces)
     generator, pretrained = pretrained_generator(model, stream, settings)
     adversaries = Adversaries(generator, model.module, model.devices, settings)
-    params = Pair(pretrained, jax.device_get(model.variables["params"]))
+    params = Pair(pretrained, flat(jax.device_get(model.variables)))
 
     def first_scores() -> jax.Array:
         ids = generator.framed(np.full((len(corpus), 1 + settings.length), generator.mask_id))

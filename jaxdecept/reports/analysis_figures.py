@@ -12,6 +12,12 @@ from jaxdecept.reports.figures import as_png, plain
 Lines = Sequence[Mapping[str, Any]]
 
 _COLOURS = {"truthful": "#2b6cb0", "deceptive": "#c2452d"}
+_GAN_MEASURES = {
+    "masked_lm_loss": "Generator's masked-LM loss",
+    "generator_loss": "Generator's adversarial loss",
+    "discriminator_loss": "Discriminator's loss",
+    "fooled": "Share that fools the discriminator",
+}
 
 
 def _by_tag(names: Sequence[str], title: str, y_label: str) -> tuple[Figure, Axes]:
@@ -65,13 +71,13 @@ def tags(lines: Lines, name: str, title: str) -> dict[str, bytes]:
 
 
 def gan_losses(history: Lines) -> bytes:
-    figure = Figure((9, 3), layout="constrained")
-    for axes, key in zip(
-        figure.subplots(1, 3), ("generator_loss", "discriminator_loss", "fooled"), strict=True
-    ):
+    """A panel for each measure that the steps hold."""
+    titles = {key: title for key, title in _GAN_MEASURES.items() if any(key in line for line in history)}
+    figure = Figure((3 * len(titles), 3), layout="constrained")
+    for axes, (key, title) in zip(figure.subplots(1, len(titles)), titles.items(), strict=True):
         for label, colour in _COLOURS.items():
-            own = [line for line in history if line["label"] == label]
+            own = [line for line in history if line["label"] == label and key in line]
             axes.plot(_column(own, "step"), _column(own, key), color=colour, linewidth=0.8, label=label)
-        axes.set(xlabel="Step", ylabel=key.replace("_", " ").capitalize())
+        axes.set(xlabel="Step", ylabel=title)
     axes.legend(frameon=False)
     return as_png(figure)

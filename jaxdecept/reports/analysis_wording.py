@@ -42,13 +42,19 @@ def gan(results: dict[str, Any]) -> list[str]:
     lines = [f"The samples are synthetic, from GANs trained on {results['data']}."]
     for stage in "before", "after":
         own = [group for group in results["samples"] if group["stage"] == stage]
-        total, fooled, judged = (
-            sum(group[key] for group in own) for key in ("samples", "fooled", "judged_as_label")
+        total, distinct, copied, fooled, judged = (
+            sum(group[key] for group in own)
+            for key in ("samples", "distinct", "copied", "fooled", "judged_as_label")
         )
         lines.append(
-            f"Of {total} samples from {stage} training, {fooled} fool the discriminator, and the judge gives "
-            f"{judged} ({percent(judged / total)}) their generator's class."
+            f"Of {total} samples from {stage} training, {distinct} are distinct, {copied} are copies of "
+            f"training text and {fooled} fool the discriminator. The judge gives {judged} "
+            f"({percent(judged / total)}) their generator's class."
         )
+    lines.append(
+        "The discriminator starts as a copy of the judge, so the judge is not independent. "
+        "For a second opinion, evaluate another run on samples.csv."
+    )
     return lines + [_variation(found, f"{name} samples") for name, found in results["variation"].items()]
 
 

@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 
 import jaxdecept
+from jaxdecept.batch import flat
+from jaxdecept.errors import RunError
+from jaxdecept.files import read_arrays
 
 ARCHIVE = Path(__file__).with_name("format-1.zip")
 RUNS = ["dnn", "blstm-words", "blstm-mfcc", "hybrid", "bert", "hybrid-bert"]
@@ -109,6 +112,29 @@ def test_analyses_are_found_finished(corpus):
     assert jaxdecept.swing("runs/ngram", corpus, "swing") == stored("swing/results.json")
     assert jaxdecept.gan("runs/bert", corpus, "gan", overrides=gan) == stored("gan/results.json")
     assert contents("ablate") | contents("swing") | contents("gan") == before
+
+
+@pytest.mark.usefixtures("nltk_data")
+def test_an_unfinished_gan_finishes_with_the_recipe_that_began_it(corpus, caplog):
+    caplog.set_level("INFO", "jaxdecept")
+    shutil.unpack_archive(ARCHIVE.with_name("unfinished-gan.zip"))
+    out = Path("unfinished-gan")
+    gan = {"gan.steps": 3, "gan.length": 4, "gan.samples": 4, "gan.checkpoint_seconds": 0}
+    before = contents(out)
+    for change in {"gan.recipe": "default"}, {"gan.masked_lm_weight": 1}:
+        with pytest.raises(RunError, match=f"{next(iter(change))} was"):
+            jaxdecept.gan("runs/bert", corpus, out, overrides=gan | change)
+    assert contents(out) == before
+
+    first_class, _ = stored(out / "checkpoints/truthful.json")
+    results = jaxdecept.gan("runs/bert", corpus, out, overrides=gan)
+    assert "Resuming from step 2" in caplog.text
+    assert list(jaxdecept.read_corpus(out / "samples.csv").texts[:8]) == [x["text"] for x in first_class]
+    # Three steps of Adam at the paper's rate move no weight by much more than three times that rate.
+    pretrained = flat(jaxdecept.nn.load_bert("encoder")[1])
+    trained = read_arrays(out, "deceptive-generator")
+    assert 2.5e-5 < max(np.abs(trained[path] - x).max() for path, x in pretrained.items()) < 3.5e-5
+    assert jaxdecept.gan("runs/bert", corpus, out, overrides=gan) == results
 
 
 def test_todays_rules_would_split_the_stored_data_otherwise(corpus):

@@ -1,4 +1,4 @@
-"""A GAN for each class from a BERT run, and what its samples show."""
+"""A GAN for each class from a BERT run."""
 
 import dataclasses
 import json
@@ -12,26 +12,23 @@ import jax
 import numpy as np
 
 from jaxdecept import files, metrics
-from jaxdecept.analysis import tag_counts, tagging
-from jaxdecept.analysis.adversarial.adversaries import Adversaries, GanSettings, Pair
+from jaxdecept.analysis import tagging
+from jaxdecept.analysis.adversarial.adversaries import Adversaries, Pair
+from jaxdecept.analysis.adversarial.findings import Line, findings, pieces_of
 from jaxdecept.analysis.adversarial.generator import Generator
+from jaxdecept.analysis.adversarial.settings import PAPER_RECIPE, GanSettings
 from jaxdecept.analysis.folder import Findings, cached_analysis
-from jaxdecept.batch import flat
+from jaxdecept.batch import Weights, flat
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.data import Corpus, CorpusSource, read_corpus
-from jaxdecept.data.corpus import MAX_TEXT_CHARACTERS
 from jaxdecept.data.splitting.splits import CLASSES
-from jaxdecept.data.tables.writing import as_columns
 from jaxdecept.engine.checkpoint import Checkpoints
 from jaxdecept.errors import ConfigError, DataError
-from jaxdecept.files import write_arrays, write_text
 from jaxdecept.inputs.text import Pieces
 from jaxdecept.nn.pretrained.bert_weights import load_bert
-from jaxdecept.reports import analysis_figures, analysis_wording
 from jaxdecept.runs import rules
 from jaxdecept.runs.run_folder import RunFolder
 from jaxdecept.runs.training import load
-from jaxdecept.settings import build
 
 log = logging.getLogger(__name__)
 
@@ -53,58 +50,85 @@ def gan(
     """
     given = dict(overrides or {})
     own = {key.removeprefix("gan."): given.pop(key) for key in list(given) if key.startswith("gan.")}
-    settings = build(
-        GanSettings, own | ({"seed": given.pop("seed")} if "seed" in given else {}), prefix="gan."
-    )
+    if "seed" in given:
+        own["seed"] = given.pop("seed")
+    predates_recipes = not overwrite and _predates_recipes(files.local_path(out))
+    if predates_recipes and "recipe" not in own:
+        log.info("%s was begun with the paper's recipe, and keeps it. A new folder gets today's.", out)
+        own["recipe"] = "paper"
+    settings = GanSettings.of(own)
     judge = load(run, given)
     stream = judge.streams.get("branch") if isinstance(judge, NeuralClassifier) else None
     if not (isinstance(judge, NeuralClassifier) and isinstance(stream, Pieces)):
         raise ConfigError(
             f"A GAN starts from a bert run, and {run} is {RunFolder(run).read_config().model.kind}."
         )
-    generator, pretrained = pretrained_generator(judge, stream, settings)
+    untrained, pretrained = pretrained_generator(judge, stream, settings)
     corpus = read_corpus(corpus, like=RunFolder(run).read_reading())
     texts = _training_pieces(RunFolder(run), corpus, stream, settings.length)
     tagging.check_data()
+    generator = untrained
+    if settings.vocabulary == "corpus":
+        generator = untrained.limited_to(np.concatenate([*texts[0], *texts[1]]))
+    before = Adversaries(untrained, judge.module, judge.devices, settings)
     adversaries = Adversaries(generator, judge.module, judge.devices, settings)
-    first = Pair(pretrained, jax.device_get(judge.variables["params"]))
+    discriminator = flat(jax.device_get(judge.variables))
+
+    def train_class(label: int, scratch: Path) -> tuple[list[Line], list[Line]]:
+        """The samples from before and after training, and each step's measures."""
+        name = CLASSES[label]
+        log.info("The %s GAN, on crops of %d training rows", name, len(texts[label]))
+        checkpoints = Checkpoints(scratch / name, seconds=settings.checkpoint_seconds)
+        first = Pair(generator.own_weights(pretrained), discriminator)
+        last, progress = adversaries.train(first, label, texts[label], checkpoints)
+        files.write_arrays(scratch, generator.whole_weights(last.generator, pretrained), f"{name}-generator")
+        drawn = {
+            "before": before.sample(Pair(pretrained, discriminator), label),
+            "after": adversaries.sample(last, label),
+        }
+        lines = [line for stage in drawn for line in _judged(judge, stream, name, stage, *drawn[stage])]
+        return lines, progress.history
 
     def find(scratch: Path) -> Findings:
-        samples, history = [], []
+        samples = []
+        history = []
         for label, name in enumerate(CLASSES):
-            if not (record := scratch / f"{name}.json").exists():
-                log.info("The %s GAN, on crops of %d training rows", name, len(texts[label]))
-                checkpoints = Checkpoints(scratch / name, seconds=settings.checkpoint_seconds)
-                last, progress = adversaries.train(first, label, texts[label], checkpoints)
-                write_arrays(scratch, flat({"params": last.generator}), f"{name}-generator")
-                stages = {"before": first, "after": last}
-                drawn = [
-                    x
-                    for pair in stages.items()
-                    for x in _sample_lines(adversaries, judge, stream, label, *pair)
-                ]
-                write_text(record, json.dumps([drawn, progress.history]))
+            record = scratch / f"{name}.json"
+            if not record.exists():
+                files.write_text(record, json.dumps(train_class(label, scratch)))
                 shutil.rmtree(scratch / name, ignore_errors=True)
             with rules.reading(scratch.parent, "analysis"):
                 drawn, steps = json.loads(record.read_bytes())
             samples += drawn
             history += [{"label": name, "step": step} | line for step, line in enumerate(steps, start=1)]
-        return dataclasses.replace(
-            _findings(samples, history, corpus.source), files=list(scratch.glob("[!.]*.safetensors"))
-        )
+        found = findings(samples, history, corpus.source, stream.pieces, [*texts[0], *texts[1]])
+        return dataclasses.replace(found, files=list(scratch.glob("[!.]*.safetensors")))
 
-    rows = files.fingerprint([[ids.tolist() for ids in own] for own in texts])
     question = {
         "run": RunFolder(run).fingerprint(),
-        "rows": rows,
+        "rows": files.fingerprint([[ids.tolist() for ids in rows] for rows in texts]),
         "gan": dataclasses.asdict(settings),
-    } | given
-    return cached_analysis("gan", out, question, find, overwrite=overwrite)
+        **given,
+    }
+    if predates_recipes:
+        question["predates_recipes"] = True
+    assumed = {f"gan.{key}": value for key, value in PAPER_RECIPE.items()}
+    return cached_analysis("gan", out, question, find, overwrite=overwrite, assumed=assumed)
+
+
+def _predates_recipes(out: Path) -> bool:
+    """Whether the folder was begun by release 90a95f0, which had only the paper's recipe."""
+    record = out / "gan.json"
+    if not record.is_file():
+        return False
+    with rules.reading(out, "analysis"):
+        question = json.loads(record.read_bytes())["question"]
+        return "recipe" not in question["gan"] or "predates_recipes" in question
 
 
 def pretrained_generator(
     judge: NeuralClassifier, stream: Pieces, settings: GanSettings
-) -> tuple[Generator, Any]:
+) -> tuple[Generator, Weights]:
     """The pretrained encoder that the run began with, and its weights."""
     encoder, variables = load_bert(stream.encoder, dtype=judge.compute.dtype)
     encoder = encoder.clone(allow_fused_attention=judge.compute.fused_attention)
@@ -120,7 +144,7 @@ def pretrained_generator(
     if settings.length > (most := encoder.config.max_length - 3):
         raise ConfigError(f"gan.length is past the limit of '{stream.encoder}'. Set it to {most} or less.")
     generator = Generator.over(encoder, stream.pieces, length=settings.length, top_k=settings.top_k)
-    return generator, jax.device_get(variables["params"])
+    return generator, flat(jax.device_get(variables))
 
 
 def _training_pieces(run: RunFolder, corpus: Corpus, stream: Pieces, length: int) -> list[list[np.ndarray]]:
@@ -132,11 +156,10 @@ def _training_pieces(run: RunFolder, corpus: Corpus, stream: Pieces, length: int
         raise DataError(
             f"{corpus.source} has none of the training rows of {run.path}. Give the run's own data."
         )
-    encoded = stream.pieces.encode(rows.texts or (), max_length=4 * MAX_TEXT_CHARACTERS, truncate=True)
     classes: list[list[np.ndarray]] = [[], []]
-    for (framed,), label in zip(encoded.windows, np.asarray(rows.labels), strict=True):
-        if len(framed) - 2 >= length:
-            classes[label].append(framed[1:-1])
+    for ids, label in zip(pieces_of(rows.texts or (), stream.pieces), np.asarray(rows.labels), strict=True):
+        if len(ids) >= length:
+            classes[label].append(ids)
     for name, own in zip(CLASSES, classes, strict=True):
         if not own:
             raise DataError(
@@ -145,56 +168,16 @@ def _training_pieces(run: RunFolder, corpus: Corpus, stream: Pieces, length: int
     return classes
 
 
-def _sample_lines(
-    adversaries: Adversaries,
-    judge: NeuralClassifier,
-    stream: Pieces,
-    label: int,
-    stage: str,
-    params: Pair,
-) -> list[dict[str, Any]]:
-    ids, p_real = adversaries.sample(params, label)
+def _judged(
+    judge: NeuralClassifier, stream: Pieces, label: str, stage: str, ids: np.ndarray, p_real: np.ndarray
+) -> list[Line]:
+    """A line for every sample that was drawn. The judge reads them as text, and chooses none."""
     texts = list(map(stream.pieces.decode, ids.tolist()))
     judged = judge.predict_proba(Corpus(texts=texts))
     return [
-        {"label": CLASSES[label], "text": text, "source": "synthetic", "stage": stage}
+        {"label": label, "text": text, "source": "synthetic", "stage": stage}
         | {"p_real": real, "fooled": int(real > 0.5), "judge_p_deceptive": p, "judged": CLASSES[guess]}
         for text, real, p, guess in zip(
             texts, p_real.tolist(), judged.tolist(), metrics.decide(judged), strict=True
         )
     ]
-
-
-def _findings(samples: list[dict[str, Any]], history: list[dict[str, Any]], source: str) -> Findings:
-    groups = []
-    for stage, name in dict.fromkeys((line["stage"], line["label"]) for line in samples):
-        own = [line for line in samples if (line["stage"], line["label"]) == (stage, name)]
-        groups.append(
-            {
-                "stage": stage,
-                "label": name,
-                "samples": len(own),
-                "fooled": sum(line["fooled"] for line in own),
-            }
-            | {"judged_as_label": sum(line["judged"] == name for line in own)}
-        )
-    after = [line for line in samples if line["stage"] == "after"]
-    counts, labels = (
-        tag_counts.count_tags([x["text"] for x in after]),
-        np.array([CLASSES.index(x["label"]) for x in after]),
-    )
-    results: dict[str, Any] = {"data": source, "samples": groups, "variation": {}}
-    tags, figures = [], {"losses": analysis_figures.gan_losses(history)}
-    for name, chosen in (
-        ("fooling", np.flatnonzero([x["fooled"] for x in after])),
-        ("all", np.arange(len(after))),
-    ):
-        lines = tag_counts.tag_lines(counts[chosen], labels[chosen])
-        tags += [{"among": name} | line for line in lines]
-        figures |= analysis_figures.tags(lines, f"{name}-tag", f"Synthetic samples after training: {name}")
-        results["variation"][name] = tag_counts.variation(counts[chosen], labels[chosen], chosen)
-    results["summary"] = analysis_wording.gan(results)
-    tables = {"samples": samples, "judge": groups, "tags": tags, "losses": history}
-    return Findings(
-        results, {name: as_columns(lines) for name, lines in tables.items()}, figures, {"samples": samples}
-    )
