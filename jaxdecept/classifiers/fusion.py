@@ -106,6 +106,8 @@ class Fusion(Classifier):
         return (self.weights @ np.stack(p)).clip(0, 1)
 
     def _predict(self, corpus: Corpus) -> dict[str, np.ndarray]:
+        for member in self.members.values():
+            member.caches_features = self.caches_features
         return self._heads([member.predict_proba(corpus) for member in self.members.values()])
 
     def _heads(self, p: list[np.ndarray]) -> dict[str, np.ndarray]:
