@@ -91,7 +91,7 @@ def test_a_cell_that_cannot_be_scored_is_empty_and_says_why(pairs, tmp_path):
     causes = "no 'label' column", "on every row", "no column 'answer'", "both truthful and deceptive"
     assert all(cause in reason for cause, reason in zip(causes, reasons, strict=False))
     assert [bool(reason) for reason in reasons[4:]] == [False, True, False, True, True, False]
-    assert f"No score for =a$/run on seen: {reasons[1]}" in format_matrix(matrix)
+    assert f"=a$/run on seen: No score. {reasons[1]}" in format_matrix(matrix)
     assert "accuracy " in format_matrix(matrix).splitlines()[1]
     assert pd.read_csv(tmp_path / "matrix.csv").n.isna().tolist() == list(map(bool, reasons))
     assert jaxdecept.evaluate_matrix(runs, [own, own])["corpora"] == [

@@ -44,14 +44,12 @@ def caption(matrix: Mapping[str, Any]) -> list[str]:
 def format_matrix(matrix: Mapping[str, Any]) -> str:
     """What `jaxdecept.evaluate_matrix` gives, with a line for each run, and the cells' remarks below."""
     rows = {run: [run] for run in matrix["runs"]}
-    remarks = []
+    places: dict[str, list[str]] = {}  # of each remark
     for cell in matrix["cells"]:
         rows[cell["run"]].append("-" if cell["reason"] else " ".join(cell_lines(cell)))
-        where = f"{cell['run']} on {cell['corpus']}"
-        if cell["reason"]:
-            remarks.append(f"No score for {where}: {cell['reason']}")
-        elif notes := _notes(cell):
-            remarks.append(f"{where}: {notes}")
+        if remark := f"No score. {cell['reason']}" if cell["reason"] else _notes(cell):
+            places.setdefault(remark, []).append(f"{cell['run']} on {cell['corpus']}")
+    remarks = [f"{', '.join(cells)}: {remark}" for remark, cells in places.items()]
     return as_text([["Run", *matrix["corpora"]], *rows.values()], "\n".join(caption(matrix) + remarks))
 
 

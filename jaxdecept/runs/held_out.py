@@ -1,7 +1,7 @@
 """Which rows of any corpus a run's training cannot have given away."""
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -36,7 +36,9 @@ def with_validation_held_out(seen: Seen) -> Seen:
 
 def namesake_notes(seen: Sequence[Seen], speakers: Sequence[str] | None) -> list[str]:
     """A sentence if any of these held-out `speakers` is named like one that the runs trained on."""
-    trained = {speaker_key(row.speaker or "") for run in seen for row in run.rows if row.split == "train"}
+    trained = set(
+        _of_speakers(speaker_key, [row for run in seen for row in run.rows if row.split == "train"])
+    )
     known = trained | set(map(_unpooled, trained))
     names = set(map(speaker_key, set(speakers or ()))) - {""}
     shared = [name for name in names if name in known or _unpooled(name) in trained]
@@ -66,12 +68,18 @@ def _given_away(run: Seen, ties: Ties, rows: list[Row], columns: Collection[str]
         given_away |= _among(wholes, {row.audio for row in learnt_rows})
 
     # Another corpus may use the same names for other people, but not if it has their rows too.
-    names = _kept_apart([speaker_key(row.speaker or "") for row in recorded], parts)
-    pools = np.array([_pool_of(row.speaker) for row in rows])
-    speakers = [_unpooled(row.speaker) for row in rows]
+    names = _kept_apart(_of_speakers(speaker_key, recorded), parts)
+    pools = np.array(_of_speakers(_pool_of, rows))
+    speakers = _of_speakers(_unpooled, rows)
     is_certain = is_copy & ((signatures.families >= 0) | ("audio" in columns))
     is_namesake = _among(speakers, set(map(_unpooled, names)))
     return given_away | (is_namesake & np.isin(pools, pools[is_namesake & is_certain]))
+
+
+def _of_speakers(function: Callable[[str], str], rows: Sequence[Row]) -> list[str]:
+    """The function of each row's speaker, computed once for each name."""
+    known = {name: function(name or "") for name in {row.speaker for row in rows}}
+    return [known[row.speaker] for row in rows]
 
 
 def _unpooled(speaker: str | None) -> str:

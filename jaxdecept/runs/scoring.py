@@ -55,8 +55,9 @@ def score_subgroups(corpus: Corpus, p_deceptive: np.ndarray) -> dict[str, dict[s
         if not 1 < len(values) <= min(FEW_VALUES, len(corpus) - 1):
             continue
         subgroups[column] = {}
+        array = np.array(cells, object)
         for value in natural_order(list(values)):
-            inside = np.array(cells, object) == value
+            inside = array == value
             heads = {"main": by_seed[:, inside].ravel()}
             subgroups[column][value] = _scores(labels[inside], heads, sources[inside])
     return subgroups
