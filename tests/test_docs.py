@@ -93,7 +93,9 @@ def users_files(small_corpus, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("users_files", "nltk_data")
-@pytest.mark.parametrize("page", ["../README", "recordings", "sources", "tuning", "analyses", "models"])
+@pytest.mark.parametrize(
+    "page", ["../README", "recordings", "experiments", "sources", "tuning", "analyses", "models"]
+)
 def test_the_commands_run(page, tiny_encoder):
     """On the stand-ins, with a tiny encoder and less training."""
     lines = "".join(examples(DOCS / f"{page}.md", "sh")).replace("\\\n", " ").splitlines()
