@@ -101,7 +101,7 @@ def cross_corpus(matrix: Mapping[str, Any]) -> bytes:
         if not cell["reason"]:
             uar[row, column] = 100 * np.array(cell_scores(cell)["test"]["uar"], float)
         colour = "white" if abs(uar[row, column] - 50) > 30 else "black"
-        style = {"color": colour, "ha": "center", "in_layout": False}
+        style: dict[str, Any] = {"color": colour, "ha": "center", "in_layout": False}
         axes.text(column + 0.5, row + (0.42 if rest else 0.58), first, size=11 if rest else 8, **style)
         axes.text(column + 0.5, row + 0.5, "\n".join(rest), size=7.5, va="top", **style)
     cells = axes.pcolormesh(uar, cmap="RdBu", vmin=0, vmax=100, edgecolors="white")
