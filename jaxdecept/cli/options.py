@@ -117,8 +117,8 @@ def training_flags(args: argparse.Namespace) -> dict[str, Any]:
     return {"overwrite": args.overwrite, "skip_bad_audio": args.skip_bad_audio}
 
 
-def add_masking_options(parser: argparse.ArgumentParser) -> None:
-    add_training_options(parser, example="train.precision=bfloat16")
+def add_masking_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    add_training_options(parser, required=required, example="train.precision=bfloat16")
     parser.add_argument("--include-seen", action="store_true", help="use training and validation rows too")
 
 

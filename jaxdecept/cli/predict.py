@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     _check_arguments(args)
     configure_jax()
     model = jaxdecept.load(args.run, dict(args.set))
-    read = _units if args.segment else _example
+    read = _units if args.segment else read_example
     corpus = read(args, model.columns) if args.data is None else options.read_data(args)
     table = jaxdecept.predict(
         model, corpus, by=args.by, with_times=args.segment, skip_bad_audio=args.skip_bad_audio
@@ -60,7 +60,8 @@ def _check_arguments(args: argparse.Namespace) -> None:
         outputs.check_predictions(args)
 
 
-def _example(args: argparse.Namespace, columns: Collection[str]) -> "jaxdecept.Corpus":
+def read_example(args: argparse.Namespace, columns: Collection[str]) -> "jaxdecept.Corpus":
+    """The one row that --text, --audio and --channel give, for a model that reads these columns."""
     if others := [column for column in columns if column not in ("text", "audio")]:
         raise DataError(
             f"This model reads the column '{others[0]}'. Give it a table in place of one example."
