@@ -1,29 +1,33 @@
-"""Accuracy with each part of speech masked, beside that with as many words masked at random."""
+"""Accuracy without a part of speech, a group of acoustic features or a branch, beside a random control."""
 
 import functools
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.analysis import tagging
-from jaxdecept.analysis.analysed_runs import AnalysedRun, analysed_run
+from jaxdecept.analysis.analysed_runs import analysed_run, require_among, require_text
+from jaxdecept.analysis.feature_groups import GROUPS
 from jaxdecept.analysis.folder import Findings, cached_analysis
-from jaxdecept.data import CorpusSource, read_corpus
+from jaxdecept.analysis.swapping import Hidden, swap_inputs
+from jaxdecept.classifiers.protocol import Classifier
+from jaxdecept.data import Corpus, CorpusSource, read_corpus
 from jaxdecept.data.tables.writing import as_columns
 from jaxdecept.errors import ConfigError
 from jaxdecept.experiments.evaluation import NOT_HELD_OUT
 from jaxdecept.features.masking import Variant
 from jaxdecept.reports import analysis_figures, analysis_wording
 from jaxdecept.runs.run_folder import RunFolder, runs_within
-from jaxdecept.settings import suggest
 
 log = logging.getLogger(__name__)
 
 NOTHING = "none"
+
+Line = dict[str, Any]
 
 
 def ablate(
@@ -31,49 +35,88 @@ def ablate(
     corpus: CorpusSource,
     out: str | Path,
     *,
-    tags: Sequence[str] = tagging.TAGS,
+    tags: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    branches: bool = False,
+    hide: Literal["delete", "mask"] = "delete",
     overrides: Mapping[str, Any] | None = None,
     include_seen: bool = False,
     overwrite: bool = False,
     skip_bad_audio: bool = False,
 ) -> dict[str, Any]:
-    """Mask each tag in each run's held-out rows, write tables and a report, and give the results.
+    """Hide one thing at a time in each run's held-out rows, write tables and a report, and give the results.
 
-    `runs` are folders of models that read text, and `tags` are Penn Treebank's. `corpus`, `overrides`,
-    `include_seen`, `skip_bad_audio` and the errors are as in `evaluate`. The results go into the folder
-    `out`, and `overwrite` lets them replace others.
+    Unless `tags`, `groups` or `branches` is given, it hides all of those that a model has.
+
+    Args:
+        runs: Folders of runs, of several runs, or of cross-validations.
+        corpus: Labelled rows, as in `evaluate`.
+        out: The folder for the results.
+        tags: Parts of speech, by their Penn Treebank tags.
+        groups: Of acoustic features: "pitch", "energy", "spectrum", "voice-quality", "timing" or "other".
+        branches: Whether to hide each branch of a network or forest, and each member of a fusion.
+        hide: Whether words are deleted, or masked as in Barsever et al.
+        overrides: As in `load`.
+        include_seen: Whether to use all rows, for results that are not held out.
+        overwrite: Whether the results may replace others in `out`.
+        skip_bad_audio: Whether rows with unusable audio are left out, rather than refused.
+
+    Raises:
+        ConfigError: A tag or group is unknown, or a model reads nothing of its kind.
+        DataError: The rows cannot be used, or too few are held out.
+        RunError: A folder is no finished run, or `out` holds other work.
     """
-    tags = list(dict.fromkeys(tag.upper() for tag in ([tags] if isinstance(tags, str) else tags)))
+    tags = list(dict.fromkeys(tag.upper() for tag in _listed(tags)))
+    groups = list(dict.fromkeys("-".join(name.lower().replace("_", " ").split()) for name in _listed(groups)))
     for tag in tags:
-        if tag not in tagging.TAGS:
-            raise ConfigError(f"'{tag}' is no Penn Treebank tag of words. {suggest(tag, tagging.TAGS)}")
-    flags = {"include_seen": include_seen, "skip_bad_audio": skip_bad_audio}
+        require_among("Penn Treebank tag of words", tag, tagging.TAGS)
+    for group in groups:
+        require_among("group of acoustic features", group, GROUPS)
+    require_among("way to hide a part of speech", hide, ("delete", "mask"))
     folders = runs_within(runs)
     corpus = read_corpus(corpus, like=RunFolder(folders[0]).read_reading())
+    corpus.require("label", purpose="ablate")
+    flags = {"include_seen": include_seen, "skip_bad_audio": skip_bad_audio}
     studied = [analysed_run(run, corpus, overrides, **flags) for run in folders]
+    everything = not (tags or groups or branches)
+    for each in studied:
+        if tags:
+            require_text(each.run)
+        if groups and "audio" not in each.columns:
+            raise ConfigError(
+                f"{each.run} reads no audio, so it has no acoustic features. Leave out --groups."
+            )
+    wanted_tags = list(tagging.TAGS) if everything else tags
+    wanted_groups = GROUPS if everything else groups
 
     def find(_: Path) -> Findings:
         words = functools.cache(tagging.words)
-        by_run = [line for seed, each in enumerate(studied) for line in _of_run(each, tags, words, seed)]
-        lines = [_over_runs(tag, [line for line in by_run if line["tag"] == tag]) for tag in (NOTHING, *tags)]
-        absent = [line["tag"] for line in lines[1:] if not line["words_masked"]]
-        lines = [line for line in lines if line["tag"] not in absent]
-        results: dict[str, Any] = {
-            "data": corpus.source,
-            "runs": len(studied),
-            "tags": lines,
-            "absent": absent,
-        }
+        by_run = []
+        for seed, each in enumerate(studied):
+            model = each.model()
+            log.info("%s: %d rows", each.run, len(each.rows))
+            found = []
+            if "text" in each.columns and wanted_tags:
+                found += _without_tags(model, each.rows, wanted_tags, words, hide, seed)
+            # Hiding a model's only branch leaves chance, which is worth a line only if there is no other.
+            has_no_parts = {"text", "audio"}.isdisjoint(each.columns)
+            with_branches = branches or (everything and (model.has_several_branches or has_no_parts))
+            if with_branches or (wanted_groups and "audio" in each.columns):
+                found += swap_inputs(model, each.rows, wanted_groups, branches=with_branches, seed=seed)
+            whole = model.predict_proba(each.rows)[None]
+            for hidden in Hidden("none", NOTHING, 0, whole, whole), *found:
+                by_run.append({"run": str(each.run)} | _scores(hidden, whole, each.rows))
+        results = _results(by_run, groups) | {"data": corpus.source, "runs": len(studied), "hide": hide}
         results["summary"] = analysis_wording.ablation(results)
         if include_seen:
             results["summary"].append(NOT_HELD_OUT)
-        figure = analysis_figures.ablation(lines, corpus.source)
-        return Findings(
-            results, {"ablation": as_columns(lines), "runs": as_columns(by_run)}, {"ablation": figure}, {}
-        )
+        tables = {"ablation": as_columns(results["tags"]), "runs": as_columns(by_run)}
+        return Findings(results, tables, {"ablation": analysis_figures.ablation(results)}, {})
 
-    question = {"tags": tags, "runs and rows": [each.fingerprint for each in studied]}
-    return cached_analysis("ablate", out, question, find, overwrite=overwrite)
+    question = {"tags": wanted_tags, "groups": groups, "branches": branches, "hide": hide}
+    question["runs and rows"] = [each.fingerprint for each in studied]
+    assumed = {"groups": [], "branches": False}
+    return cached_analysis("ablate", out, question, find, overwrite=overwrite, assumed=assumed)
 
 
 def ablation_variants(
@@ -92,43 +135,65 @@ def ablation_variants(
     return variants
 
 
-def _of_run(
-    run: AnalysedRun, tags: Sequence[str], words: Callable[[str], list[tagging.Word]], seed: int
-) -> list[dict[str, Any]]:
-    rows, model = run.rows, run.model()
+def _listed(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _without_tags(
+    model: Classifier,
+    rows: Corpus,
+    tags: Sequence[str],
+    words: Callable[[str], list[tagging.Word]],
+    hide: str,
+    seed: int,
+) -> list[Hidden]:
     variants = ablation_variants(list(map(words, rows.texts or ())), tags, seed)
-    log.info("%s: %d variants of %d rows", run.run, len(set(variants)), len(rows))
-    guesses = metrics.decide(model.predict_masked(rows, variants)).reshape(-1, len(rows))
-    counts = np.reshape([len(variant.spans) for variant in variants], guesses.shape).sum(1).tolist()
-    right = (guesses == rows.labels).astype(float)
+    predict = model.predict_masked if hide == "mask" else model.predict_edited
+    p = predict(rows, variants)[len(rows) :].reshape(len(tags), 2, 1, len(rows))
+    counts = np.reshape([len(variant.spans) for variant in variants[len(rows) :]], (len(tags), -1)).mean(1)
+    return [Hidden("tag", tag, count, *own) for tag, count, own in zip(tags, counts.tolist(), p, strict=True)]
+
+
+def _scores(hidden: Hidden, whole: np.ndarray, rows: Corpus) -> Line:
+    right, control = ((metrics.decide(p) == rows.labels).mean(0) for p in (hidden.p, hidden.control))
     nameless = [""] * len(rows)
-    pairs = {NOTHING: (0, 0)} | {tag: (2 * index + 1, 2 * index + 2) for index, tag in enumerate(tags)}
-    return [
-        {
-            "run": str(run.run),
-            "tag": tag,
-            "rows": len(rows),
-            "words_masked": counts[masked],
-            "accuracy": float(right[masked].mean()),
-            "control_accuracy": float(right[control].mean()),
-            "p_by_speaker": metrics.paired_p_value(right[masked] - right[control], rows.speakers or nameless),
-            "p_by_row": metrics.paired_p_value(right[masked] - right[control], nameless),
-        }
-        for tag, (masked, control) in pairs.items()
-    ]
+    return {
+        "tag": hidden.name,
+        "kind": hidden.kind,
+        "rows": len(rows),
+        "words_masked": round(hidden.amount * len(rows)) if hidden.kind == "tag" else 0,
+        "features_hidden": hidden.amount if hidden.kind == "features" else 0,
+        "accuracy": float(right.mean()),
+        "control_accuracy": float(control.mean()),
+        "change": float(hidden.p.mean() - whole.mean()),
+        "control_change": float(hidden.control.mean() - whole.mean()),
+        "p_by_speaker": metrics.paired_p_value(right - control, rows.speakers or nameless),
+        "p_by_row": metrics.paired_p_value(right - control, nameless),
+    }
 
 
-def _over_runs(tag: str, lines: list[dict[str, Any]]) -> dict[str, Any]:
-    summary: dict[str, Any] = {"tag": tag}
-    summary["words_masked"] = sum(line["words_masked"] for line in lines) / sum(
-        line["rows"] for line in lines
-    )
-    accuracy, control = np.array([[line["accuracy"], line["control_accuracy"]] for line in lines]).T
-    for name, values in (
-        ("accuracy", accuracy),
-        ("control_accuracy", control),
-        ("difference", accuracy - control),
-    ):
-        summary[name] = float(values.mean())
-        summary[f"{name}_deviation"] = float(values.std(ddof=1)) if len(values) > 1 else None
-    return summary
+def _results(by_run: list[Line], asked_groups: Sequence[str]) -> dict[str, Any]:
+    """A line for each thing that was hidden, and the names of the tags and groups that nothing has."""
+    alike: dict[tuple[str, str], list[Line]] = {}
+    for line in by_run:
+        alike.setdefault((line["kind"], line["tag"]), []).append(line)
+    lines = list(map(_over_runs, alike.values()))
+    empty = [line for line in lines if line["kind"] == "tag" and not line["words_masked"]]
+    return {
+        "tags": [line for line in lines if line not in empty],
+        "absent": [line["tag"] for line in empty],
+        "absent_groups": [group for group in asked_groups if ("features", group) not in alike],
+    }
+
+
+def _over_runs(lines: list[Line]) -> Line:
+    columns = {name: np.array(values) for name, values in as_columns(lines).items()}
+    summary: Line = {"tag": lines[0]["tag"], "kind": lines[0]["kind"]}
+    summary["words_masked"] = float(columns["words_masked"].sum() / columns["rows"].sum())
+    columns["difference"] = columns["accuracy"] - columns["control_accuracy"]
+    for name in "accuracy", "control_accuracy", "difference":
+        summary[name] = float(columns[name].mean())
+        summary[f"{name}_deviation"] = float(columns[name].std(ddof=1)) if len(lines) > 1 else None
+    return summary | {
+        name: float(columns[name].mean()) for name in ("features_hidden", "change", "control_change")
+    }

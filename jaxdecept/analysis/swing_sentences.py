@@ -1,16 +1,16 @@
-"""Sentences whose masking turns a right answer wrong, and the parts of speech in them."""
+"""Sentences or words without which a model gives the other answer, and the parts of speech in them."""
 
 import itertools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.analysis import tag_counts, tagging
-from jaxdecept.analysis.analysed_runs import analysed_run
+from jaxdecept.analysis.analysed_runs import analysed_run, require_among, require_text
 from jaxdecept.analysis.folder import Findings, cached_analysis
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus, CorpusSource, read_corpus
@@ -24,84 +24,194 @@ from jaxdecept.runs.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
+UNITS = "sentence", "word"
+WAYS = "delete", "mask", "replace"
+
+_MOST_UNITS = 2000  # in one text, which the model reads once for each
+_NEAR_IN_LENGTH = 20  # a replacement is one of so many units
+
+Line = dict[str, Any]
+
 
 def swing(
     run: str | Path,
     corpus: CorpusSource,
-    out: str | Path,
+    out: str | Path | None = None,
     *,
+    unit: Literal["sentence", "word"] = "sentence",
+    hide: Literal["delete", "mask", "replace"] = "delete",
     overrides: Mapping[str, Any] | None = None,
     include_seen: bool = False,
     overwrite: bool = False,
     skip_bad_audio: bool = False,
 ) -> dict[str, Any]:
-    """Mask each sentence of the run's held-out rows, write tables and a report, and give the results.
+    """Hide each sentence or word in turn, and find those that the model's answer depends on.
 
-    `run` is the folder of a model that reads text. `corpus`, `overrides`, `include_seen`, `skip_bad_audio`
-    and the errors are as in `evaluate`. The results go into the folder `out`, and `overwrite` lets them
-    replace others.
+    Args:
+        run: The folder of a model that reads text.
+        corpus: Of labelled rows, those that the run held out are used, as in `evaluate`. Rows without labels,
+            such as `{"text": ["One. Two."]}`, are all used.
+        out: The folder for tables and a report. Without it, or for a single text, the results hold each
+            unit's line under "effects".
+        unit: What is hidden.
+        hide: Whether a unit is deleted, masked as in Barsever et al., or replaced by one from another text.
+        overrides: As in `load`.
+        include_seen: Whether to use all labelled rows, for results that are not held out.
+        overwrite: Whether the results may replace others in `out`.
+        skip_bad_audio: Whether rows with unusable audio are left out, rather than refused.
+
+    Raises:
+        ConfigError: The model reads no text, or `unit` or `hide` is unknown.
+        DataError: The rows cannot be used, no text has two units, or one has more than 2,000.
+        RunError: `run` is no finished run, or `out` holds other work.
     """
+    require_among("unit of swing", unit, UNITS)
+    require_among("way to hide a unit", hide, WAYS)
+    require_text(run)
     corpus = read_corpus(corpus, like=RunFolder(run).read_reading())
     studied = analysed_run(run, corpus, overrides, include_seen=include_seen, skip_bad_audio=skip_bad_audio)
+    rows = studied.rows
+
+    def study() -> tuple[dict[str, Any], list[Line], list[Line]]:
+        """The results, and the lines of each unit and of each tag."""
+        tagging.check_data()
+        units = _units(rows, unit)
+        lines = _unit_lines(studied.model(), rows, units, hide)
+        results, tags = _results(lines, rows, unit)
+        results |= {"data": corpus.source, "unit": unit, "hide": hide, "labelled": rows.labels is not None}
+        if out is None or len(rows) == 1:
+            results["effects"] = lines
+        results["summary"] = analysis_wording.swing(results)
+        if include_seen and rows.labels is not None:
+            results["summary"].append(NOT_HELD_OUT)
+        return results, lines, tags
 
     def find(_: Path) -> Findings:
-        tagging.check_data()
-        lines = _sentence_lines(studied.model(), studied.rows)
-        texts = [list(own) for _, own in itertools.groupby(lines, lambda line: line["id"])]
+        results, lines, tags = study()
         swings = sorted((line for line in lines if line["swing"]), key=lambda line: -abs(line["change"]))
-        labels = np.array([CLASSES.index(line["label"]) for line in swings], int)
-        counts = tag_counts.count_tags([line["text"] for line in swings])
-        tags = tag_counts.tag_lines(counts, labels)
-        results: dict[str, Any] = {
-            "data": corpus.source,
-            "texts": len(texts),
-            "left_out": len(studied.rows) - len(texts),
-            "sentences": len(lines),
-            "swing": {name: int(np.sum(labels == label)) for label, name in enumerate(CLASSES)},
-            "words": {
-                name: float(counts[labels == label].sum(1).mean()) if label in labels else None
-                for label, name in enumerate(CLASSES)
-            },
-            "variation": tag_counts.variation(counts, labels, np.array([line["id"] for line in swings])),
-        }
-        results["summary"] = analysis_wording.swing(results)
-        if include_seen:
-            results["summary"].append(NOT_HELD_OUT)
-        figures = analysis_figures.tags(tags, "tag", f"Swing sentences of {corpus.source}")
         tables = {
             "swing": as_columns(swings, lines[0]),
-            "sentences": as_columns(lines),
+            f"{unit}s": as_columns(lines),
             "tags": as_columns(tags, tag_counts.COLUMNS),
         }
-        return Findings(results, tables, figures, {"texts": texts, "swings": swings, "tags": tags})
+        figures = analysis_figures.tags(tags, "tag", f"Swing {unit}s of {corpus.source}")
+        texts = dict(zip(rows.ids, rows.texts or (), strict=True))
+        by_text = [
+            (texts[name], list(own)) for name, own in itertools.groupby(lines, lambda line: line["id"])
+        ]
+        page = {"texts": by_text, "swings": swings, "tags": tags}
+        return Findings(results, tables, figures, page, obsolete=[f"{each}s.csv" for each in UNITS])
 
-    return cached_analysis("swing", out, {"run and rows": studied.fingerprint}, find, overwrite=overwrite)
+    if out is None:
+        return study()[0]
+    question = {"run and rows": studied.fingerprint, "unit": unit, "hide": hide}
+    return cached_analysis("swing", out, question, find, overwrite=overwrite, assumed={"unit": "sentence"})
 
 
 def swing_variants(texts: Sequence[Sequence[Span]]) -> list[Variant]:
-    """From each text's sentences: a text of several as it is, and then with each of them masked."""
+    """From each text's units: a text of several as it is, and then with each of them hidden."""
     return [
         Variant(row, spans)
-        for row, sentences in enumerate(texts)
-        if len(sentences) > 1
-        for spans in [(), *zip(sentences)]
+        for row, units in enumerate(texts)
+        if len(units) > 1
+        for spans in [(), *zip(units)]
     ]
 
 
-def _sentence_lines(model: Classifier, rows: Corpus) -> list[dict[str, Any]]:
-    texts = rows.texts or ()
-    labels = np.asarray(rows.labels)
-    if not (variants := swing_variants(list(map(tagging.sentences, texts)))):
-        raise DataError(f"None of these {len(rows)} texts of {rows.source} has two sentences. Try ablate.")
-    log.info("Scoring %d variants of %d rows", len(variants), len(rows))
-    p = dict(zip(variants, model.predict_masked(rows, variants).tolist(), strict=True))
-    lines = []
-    for row, spans in (variant for variant in variants if variant.spans):
-        whole, masked, (start, end) = p[Variant(row)], p[Variant(row, spans)], spans[0]
-        before, after = metrics.decide(np.array([whole, masked]))
-        lines.append(
-            {"id": rows.ids[row], "label": CLASSES[labels[row]], "start": start, "end": end}
-            | {"p_deceptive": whole, "p_masked": masked, "change": masked - whole}
-            | {"swing": int(before == labels[row] != after), "text": texts[row][start:end]}
+def _units(rows: Corpus, unit: str) -> list[dict[Span, str | None]]:
+    """Each text's units, with a word's tag."""
+    units: list[dict[Span, str | None]] = []
+    for row, text in enumerate(rows.texts or ()):
+        units.append(
+            dict.fromkeys(tagging.sentences(text)) if unit == "sentence" else dict(tagging.words(text))
         )
+        if len(units[-1]) > _MOST_UNITS:
+            raise DataError(
+                f"{rows.where(row)}: the text has {len(units[-1]):,} {unit}s, and would be read once for "
+                f"each. Divide it into texts of at most {_MOST_UNITS:,}."
+            )
+    if all(len(own) < 2 for own in units):
+        mend = "Try --unit word." if unit == "sentence" else "Give longer texts."
+        raise DataError(f"No text of {rows.source} that is used has two {unit}s. {mend}")
+    return units
+
+
+def _unit_lines(
+    model: Classifier, rows: Corpus, units: list[dict[Span, str | None]], hide: str
+) -> list[Line]:
+    texts = rows.texts or ()
+    spans = list(map(list, units))
+    variants = swing_variants(spans)
+    log.info("Scoring %d variants of %d rows", len(variants), len(rows))
+    if hide == "replace":
+        scores = model.predict_edited(rows, variants, _replacing(texts, spans))
+    else:
+        scores = (model.predict_masked if hide == "mask" else model.predict_edited)(rows, variants)
+    p = dict(zip(variants, scores.tolist(), strict=True))
+    lines = []
+    for variant in filter(lambda variant: variant.spans, variants):
+        row, ((start, end),) = variant
+        whole = p[Variant(row)]
+        before, after = metrics.decide(np.array([whole, p[variant]]))
+        label = None if rows.labels is None else CLASSES[rows.labels[row]]
+        line = {"id": rows.ids[row], "label": label, "start": start, "end": end}
+        line |= {"p_deceptive": whole, "p_masked": p[variant], "change": p[variant] - whole}
+        line["swing"] = int(before != after and label in (None, CLASSES[before]))
+        line["text"] = texts[row][start:end]
+        line["answer"] = CLASSES[before]
+        if tag := units[row][start, end]:
+            line["tag"] = tag
+        lines.append(line)
     return lines
+
+
+def _replacing(texts: Sequence[str], spans: list[list[Span]]) -> Callable[[str, Sequence[Span]], str]:
+    """An edit that puts in a unit's place a random one of about its length, from another text."""
+    units = [(text, span) for text, own in dict(zip(texts, spans, strict=True)).items() for span in own]
+    if len({text for text, _ in units}) < 2:
+        raise DataError("--hide replace draws from other texts, and there are none. Use --hide delete.")
+    random = np.random.default_rng(0)
+    units = sorted((units[at] for at in random.permutation(len(units))), key=lambda x: x[1][1] - x[1][0])
+    replacements = {}
+    for place, (text, span) in enumerate(units):
+        reach = _NEAR_IN_LENGTH // 2
+        while not (near := [x for x in units[max(place - reach, 0) : place + reach + 1] if x[0] != text]):
+            reach *= 2
+        other, (start, end) = near[random.integers(len(near))]
+        replacements[text, span] = other[start:end]
+
+    def replaced(text: str, own: Sequence[Span]) -> str:
+        if not own:
+            return text
+        ((start, end),) = own
+        return text[:start] + replacements[text, (start, end)] + text[end:]
+
+    return replaced
+
+
+def _results(lines: list[Line], rows: Corpus, unit: str) -> tuple[dict[str, Any], list[Line]]:
+    """The counts and tests, and a line for each tag and class. A unit's class is that of the answer."""
+    swings = [line for line in lines if line["swing"]]
+    labels = np.array([CLASSES.index(line["answer"]) for line in swings], int)
+    variation = None
+    if unit == "word":
+        counts = np.array([line["tag"] for line in swings], str)[:, None] == np.array(tagging.TAGS)
+    else:
+        counts = tag_counts.count_tags([line["text"] for line in swings])
+        variation = tag_counts.variation(counts, labels, np.array([line["id"] for line in swings]))
+    texts = len({line["id"] for line in lines})
+    results = {
+        "texts": texts,
+        "left_out": len(rows) - texts,
+        "units": len(lines),
+        "swing": {name: int(np.sum(labels == label)) for label, name in enumerate(CLASSES)},
+        "words": {
+            name: float(counts[labels == label].sum(1).mean()) if label in labels else None
+            for label, name in enumerate(CLASSES)
+        },
+        "mean_change": float(np.mean([line["change"] for line in lines])),
+        "variation": variation,
+    }
+    if unit == "sentence":
+        results["sentences"] = len(lines)
+    return results, tag_counts.tag_lines(counts.astype(int), labels)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxdecept.classifiers import trees
 from jaxdecept.classifiers.calibration import Calibration, HeldOut, groups_of, held_out_scores
-from jaxdecept.classifiers.protocol import Classifier, Fitted, Task, tested
+from jaxdecept.classifiers.protocol import BranchInputs, Classifier, Encoded, Fitted, Task, tested
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
 from jaxdecept.features.sets import feature_group
@@ -81,6 +81,17 @@ class ForestClassifier(Classifier):
         }
         fitted = tested(record, lambda: self._predict_with(acoustic[task.split.test], task.test))
         return fitted._replace(out_of_fold=calibration.probabilities(held_out.scores))
+
+    def branch_inputs(self, corpus: Corpus) -> BranchInputs:
+        values: dict[str, Encoded] = {"acoustic": self.vectors.encode(corpus, Shared())}
+        if self.ngrams:
+            values["ngrams"] = self.ngrams.encode(corpus)
+
+        def predict(changed: Mapping[str, Encoded]) -> np.ndarray:
+            own = {**values, **changed}
+            return self._probabilities(_joined(np.asarray(own["acoustic"]), own.get("ngrams")))
+
+        return BranchInputs(values, {"acoustic": self.vectors.names}, predict)
 
     def store(self, folder: Path) -> None:
         if self.ngrams:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxdecept.classifiers.calibration import class_balance
-from jaxdecept.classifiers.protocol import Classifier, Fitted, Task
+from jaxdecept.classifiers.protocol import BranchInputs, Classifier, Fitted, Task, joined_branches
 from jaxdecept.data import Corpus
 from jaxdecept.features.masking import Variant
 from jaxdecept.files import read_arrays, write_arrays
@@ -81,6 +81,14 @@ class Fusion(Classifier):
         }
         seconds = sum(own.test_seconds for own in fitted.values())
         return Fitted(record, self._heads([own.test["main"] for own in fitted.values()]), seconds)
+
+    @property
+    def has_several_branches(self) -> bool:
+        return True
+
+    def branch_inputs(self, corpus: Corpus) -> BranchInputs:
+        members = {name: member.branch_inputs(corpus) for name, member in self.members.items()}
+        return joined_branches(members, self._mixed)
 
     def store(self, folder: Path) -> None:
         for name, member in self.members.items():

@@ -16,7 +16,7 @@ from jaxdecept.batch import Examples, Values, Variables, Weights, flat, nested
 from jaxdecept.classifiers.branch import Architecture, Compute, Start, Training
 from jaxdecept.classifiers.first_weights import first_weights
 from jaxdecept.classifiers.head_calibration import HeadCalibration
-from jaxdecept.classifiers.protocol import Classifier, Fitted, Task
+from jaxdecept.classifiers.protocol import BranchInputs, Classifier, Encoded, Fitted, Task
 from jaxdecept.data import Corpus
 from jaxdecept.devices import Devices, compute_dtype, describe
 from jaxdecept.engine.checkpoint import Checkpoints
@@ -77,6 +77,10 @@ class NeuralClassifier(Classifier):
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(column for stream in self.streams.values() for column in stream.columns))
+
+    @property
+    def has_several_branches(self) -> bool:
+        return len(self.branches) > 1
 
     @property
     def most_together(self) -> int:
@@ -207,6 +211,15 @@ class NeuralClassifier(Classifier):
             ),
         )
         return probabilities(logits)
+
+    def branch_inputs(self, corpus: Corpus) -> BranchInputs:
+        values = self.encode(corpus).inputs
+
+        def predict(changed: Mapping[str, Encoded]) -> np.ndarray:
+            return self.predict_examples(Examples({**values, **changed}))[:, 0]
+
+        names = {name: stream.acoustic_names for name, stream in self.streams.items()}
+        return BranchInputs(values, {name: own for name, own in names.items() if own}, predict)
 
     def store(self, folder: Path) -> None:
         for name, stream in self.streams.items():

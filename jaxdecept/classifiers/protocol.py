@@ -7,17 +7,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 import optax
 
+from jaxdecept.batch import Values
 from jaxdecept.data import Corpus, CorpusSource, Reading, Split
 from jaxdecept.data.reading import read_rows
 from jaxdecept.engine.member import Watcher
 from jaxdecept.errors import ConfigError, DataError, RunError
-from jaxdecept.features.masking import Variant
+from jaxdecept.features.masking import Span, Variant, without
 from jaxdecept.inputs.base import Shared
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+Encoded: TypeAlias = "Values | csr_matrix"  # what one branch reads of N rows
 
 _ROWS_AT_ONCE = 8192  # prediction holds the features of no more rows than this
 _CHARACTERS_AT_ONCE = 8_000_000  # nor of variants with more text than about this
@@ -71,6 +77,37 @@ def tested(record: Mapping[str, Any], predict: Callable[[], dict[str, np.ndarray
     return Fitted(record, test, time.perf_counter() - started)
 
 
+class BranchInputs(NamedTuple):
+    """Some rows as each branch of a model reads them, for an analysis to change and score again."""
+
+    values: Mapping[str, Encoded]  # by the branch's name
+    acoustic_names: Mapping[str, Sequence[str]]  # of the features, for each branch that reads acoustic ones
+    predict: Callable[[Mapping[str, Encoded]], np.ndarray]  # [N], with these in place of some `values`
+
+
+def joined_branches(
+    members: Mapping[str, BranchInputs], mix: Callable[[list[np.ndarray]], np.ndarray]
+) -> BranchInputs:
+    """The branches of a model that `mix`es its members' probabilities: "member", or "member/branch"."""
+    places = {
+        member if len(own.values) == 1 else f"{member}/{branch}": (member, branch)
+        for member, own in members.items()
+        for branch in own.values
+    }
+    unchanged = {member: own.predict({}) for member, own in members.items()}
+
+    def predict(changed: Mapping[str, Encoded]) -> np.ndarray:
+        p = []
+        for member, own in members.items():
+            its = {places[name][1]: values for name, values in changed.items() if places[name][0] == member}
+            p.append(own.predict(its) if its else unchanged[member])
+        return mix(p)
+
+    values = {name: members[member].values[branch] for name, (member, branch) in places.items()}
+    names = {name: members[member].acoustic_names.get(branch) for name, (member, branch) in places.items()}
+    return BranchInputs(values, {name: own for name, own in names.items() if own}, predict)
+
+
 class Run(Protocol):
     """The training that a classifier came from."""
 
@@ -92,6 +129,11 @@ class Classifier(ABC):
     @abstractmethod
     def columns(self) -> tuple[str, ...]:
         """What it reads: "audio", "text", and the names of any other columns."""
+
+    @property
+    def has_several_branches(self) -> bool:
+        """Whether `branch_inputs` gives more than one."""
+        return len(self.columns) > 1
 
     @property
     def most_together(self) -> int:
@@ -180,6 +222,42 @@ class Classifier(ABC):
         An encoder reads its mask token for each piece that a span touches, and a BLSTM the unknown word.
         An n-gram model drops the n-grams that hold a touched word. Audio stays as it is.
         """
+        return self._predict_variants(corpus, variants, self._predict_masked)
+
+    def predict_edited(
+        self,
+        corpus: CorpusSource,
+        variants: Sequence[Variant],
+        edit: Callable[[str, Sequence[Span]], str] = without,
+    ) -> np.ndarray:
+        """As `predict_masked`, but the model reads `edit(text, spans)`. The default deletes the spans."""
+
+        def predict(rows: Corpus, own: Sequence[Variant]) -> np.ndarray:
+            places = [row for row, _ in own]
+            edited = Corpus(
+                texts=[edit((rows.texts or ())[row], spans) for row, spans in own],
+                clips=rows.clips and [rows.clips[row] for row in places],
+                features=rows.features and rows.features.take(places),
+                metadata={name: [cells[row] for row in places] for name, cells in rows.metadata.items()},
+                source=rows.source,
+                row_numbers=[rows.row_numbers[row] for row in places],
+            )
+            return self._predict(edited)["main"]
+
+        return self._predict_variants(corpus, variants, predict)
+
+    def branch_inputs(self, corpus: Corpus) -> BranchInputs:
+        """By default a model is one branch, and each row's probability stands for what it reads."""
+        p = self.predict_proba(corpus)
+        return BranchInputs({"branch": p}, {}, lambda changed: np.asarray(changed.get("branch", p)))
+
+    def _predict_variants(
+        self,
+        corpus: CorpusSource,
+        variants: Sequence[Variant],
+        predict: Callable[[Corpus, Sequence[Variant]], np.ndarray],
+    ) -> np.ndarray:
+        """`predict` gets a chunk of the distinct variants at a time, with just the rows that they use."""
         if "text" not in self.columns:
             raise ConfigError(
                 "This model reads no text, so there is nothing to mask. Give a model that does."
@@ -197,7 +275,7 @@ class Classifier(ABC):
         for chunk in (list(members) for _, members in itertools.groupby(distinct, chunks.get)):
             rows, places = np.unique([row for row, _ in chunk], return_inverse=True)
             local = [Variant(place, spans) for place, (_, spans) in zip(places.tolist(), chunk, strict=True)]
-            p.update(zip(chunk, self._predict_masked(corpus.take(rows), local), strict=True))
+            p.update(zip(chunk, predict(corpus.take(rows), local), strict=True))
         return np.array([p[variant] for variant in wanted])
 
     def _read(self, rows: CorpusSource) -> Corpus:

@@ -1,4 +1,4 @@
-"""Mask each part of speech in turn, and as many words at random, and show what accuracy is left."""
+"""Hide each part of speech, group of acoustic features and branch, and show what accuracy is left."""
 
 import argparse
 from pathlib import Path
@@ -13,16 +13,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "runs", nargs="+", type=Path, metavar="run", help="a run, a folder of runs or a cross-validation"
     )
-    parser.add_argument(
-        "--tags", nargs="+", help="Penn Treebank tags (default: all; the paper's: CC CD DT NN VB)"
+    only = parser.add_argument_group("what to hide (default: all that the model has)")
+    only.add_argument(
+        "--tags", nargs="+", default=[], help="Penn Treebank tags; the paper's are CC CD DT NN VB"
     )
+    only.add_argument(
+        "--groups", nargs="+", default=[], help="of pitch, energy, spectrum, voice-quality, timing and other"
+    )
+    only.add_argument("--branches", action="store_true", help="each branch, or each member of a fusion")
+    parser.add_argument(
+        "--hide", choices=["delete", "mask"], default="delete",
+        help="how words are hidden (default: delete; the paper masks)",
+    )  # fmt: skip
     options.add_masking_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     corpus = options.read_data(args)
-    flags = options.masking_flags(args)
-    if args.tags:
-        flags["tags"] = " ".join(args.tags).replace(",", " ").split()
+    flags = options.masking_flags(args) | {"branches": args.branches, "hide": args.hide}
+    flags["tags"] = " ".join(args.tags).replace(",", " ").split()
+    flags["groups"] = [name for name in ",".join(args.groups).split(",") if name]
     configure_jax()
     print(format_analysis(jaxdecept.ablate(args.runs, corpus, args.out, **flags), args.out))

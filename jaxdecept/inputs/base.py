@@ -73,6 +73,11 @@ class Input(ABC):
         """All that it reads, where that is more than `column`."""
         return (self.column,)
 
+    @property
+    def acoustic_names(self) -> tuple[str, ...]:
+        """The name of each of its features, if they are acoustic. `ablate` groups them by these."""
+        return ()
+
     def check_sources(self) -> None:  # noqa: B027
         """Refuse now what `fit` would refuse of the settings: a missing file, encoder or package."""
 

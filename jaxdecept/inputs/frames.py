@@ -4,6 +4,7 @@ import logging
 
 from jaxdecept.batch import Sequences
 from jaxdecept.data import Corpus
+from jaxdecept.features.sets import feature_names
 from jaxdecept.inputs.base import FeatureSettings, Input, Shared
 from jaxdecept.inputs.statistics import extract
 
@@ -17,6 +18,10 @@ class Frames(Input):
 
     def __init__(self, settings: FeatureSettings) -> None:
         self.settings = settings
+
+    @property
+    def acoustic_names(self) -> tuple[str, ...]:
+        return feature_names("mfcc")
 
     def encode(self, corpus: Corpus, shared: Shared) -> Sequences:
         limit = self.settings.max_frames

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxdecept import features
-from jaxdecept.data import Corpus
+from jaxdecept.data import Clip, Corpus
 from jaxdecept.errors import DataError
 from jaxdecept.files import write_text
 from jaxdecept.inputs.base import FeatureSettings, Input, Shared
@@ -20,7 +20,14 @@ def extract(corpus: Corpus, kind: str, settings: FeatureSettings, shared: Shared
     """Features of the corpus's recordings, as `features.extract` gives them."""
     clips = corpus.recordings(f"computing {kind}")
     cache = shared.training and settings.cache
-    return features.extract(clips, kind, backend=settings.backend, cache=cache, progress=True)
+    # An analysis asks for one recording beside each of many versions of its text.
+    numbers: dict[tuple[Clip, int], int] = {}
+    places = [numbers.setdefault((clip, id(clip.waveform)), len(numbers)) for clip in clips]
+    distinct = [clip for clip, _ in numbers]
+    values = features.extract(distinct, kind, backend=settings.backend, cache=cache, progress=True)
+    if len(distinct) == len(clips):
+        return values
+    return [values[place] for place in places] if isinstance(values, list) else values[places]
 
 
 class AcousticVectors(Input):
@@ -38,6 +45,10 @@ class AcousticVectors(Input):
     @property
     def names(self) -> tuple[str, ...]:
         return self._table_names or features.feature_names(self.settings.acoustic)
+
+    @property
+    def acoustic_names(self) -> tuple[str, ...]:
+        return self.names
 
     def check_sources(self) -> None:
         features.extract([], self.settings.acoustic, backend=self.settings.backend, cache=False)

@@ -23,7 +23,7 @@ _GAN_MEASURES = {
 def _by_tag(names: Sequence[str], title: str, y_label: str) -> tuple[Figure, Axes]:
     figure = Figure((max(6, 1.5 + 0.34 * len(names)), 3.6), layout="constrained")
     axes = figure.subplots()
-    axes.set_xticks(range(len(names)), list(map(plain, names)), rotation=60 * (len(names) > 8))
+    axes.set_xticks(range(len(names)), list(map(plain, names)), rotation=60 * (len("".join(names)) > 24))
     axes.set(ylabel=y_label, xlim=(-0.6, len(names) - 0.4))
     figure.suptitle(plain(title), fontsize=9, wrap=True)
     return figure, axes
@@ -33,14 +33,10 @@ def _column(lines: Lines, key: str) -> np.ndarray:
     return np.nan_to_num(np.array([line.get(key) for line in lines], float))
 
 
-def ablation(lines: Lines, source: str) -> bytes:
-    figure, axes = _by_tag(
-        [line["tag"] for line in lines], f"Parts of speech masked in {source}", "Accuracy (%)"
-    )
-    for key, name, shift in (
-        ("accuracy", "The tag", -0.12),
-        ("control_accuracy", "As many words at random", 0.12),
-    ):
+def ablation(results: Mapping[str, Any]) -> bytes:
+    lines = results["tags"]
+    figure, axes = _by_tag([line["tag"] for line in lines], f"Ablation on {results['data']}", "Accuracy (%)")
+    for key, name, shift in ("accuracy", "Hidden", -0.12), ("control_accuracy", "As much at random", 0.12):
         means = 100 * _column(lines, key)
         deviations = 100 * _column(lines, f"{key}_deviation")
         axes.errorbar(np.arange(len(lines)) + shift, means, deviations, fmt="o", label=name)

@@ -4,6 +4,8 @@ from typing import Any
 
 from jaxdecept.reports.wording import percent
 
+HIDDEN = {"delete": "deleted", "mask": "masked", "replace": "replaced"}
+
 _TOP = 5
 _MARGIN = 0.05  # on real sentences, length alone can still move the controlled ratio by 0.04
 
@@ -15,26 +17,57 @@ def spread(line: dict[str, Any], key: str) -> str:
 
 
 def ablation(results: dict[str, Any]) -> list[str]:
-    whole, *tags = results["tags"]
+    whole = results["tags"][0]
     runs = "one run" if results["runs"] == 1 else f"{results['runs']} runs, as mean ± deviation"
-    return [
-        f"Accuracy on {results['data']}, in {runs}: {spread(whole, 'accuracy')} with nothing masked.",
-        *(
-            f"{line['tag']} masked: {spread(line, 'accuracy')}. "
-            f"As many words at random: {spread(line, 'control_accuracy')}."
-            for line in sorted(tags, key=lambda line: line["difference"])[:_TOP]
-        ),
-        *[f"No word has the tag {' or '.join(results['absent'])}."] * bool(results["absent"]),
+    sentences = [
+        f"Accuracy on {results['data']}, in {runs}: {spread(whole, 'accuracy')} with nothing hidden."
     ]
+    for kind, hidden, control in (
+        ("branch", "The branch '{}' hidden", "A branch at random"),
+        ("features", "The {} features hidden", "As many features at random"),
+        ("tag", "{} " + HIDDEN[results["hide"]], "As many words at random"),
+    ):
+        lines = sorted((x for x in results["tags"] if x["kind"] == kind), key=lambda x: x["difference"])
+        sentences += [
+            f"{hidden.format(x['tag'])}: {spread(x, 'accuracy')}. {control}: {spread(x, 'control_accuracy')}."
+            for x in lines[: _TOP if kind == "tag" else None]
+        ]
+    if results["absent"]:
+        sentences.append(f"No word has the tag {' or '.join(results['absent'])}.")
+    if results["absent_groups"]:
+        sentences.append(f"The model reads no {' or '.join(results['absent_groups'])} features.")
+    return sentences
 
 
 def swing(results: dict[str, Any]) -> list[str]:
+    unit, hidden = results["unit"], HIDDEN[results["hide"]]
+    if results["texts"] == 1 and "effects" in results:
+        return [
+            f"The probability of deceptive is {results['effects'][0]['p_deceptive']:.3f}. "
+            f"Of {results['units']} {unit}s, {sum(results['swing'].values())} swing the answer when {hidden}."
+        ]
     counts = " and ".join(f"{count} {name}" for name, count in results["swing"].items())
-    return [
-        f"Of {results['sentences']} sentences in {results['texts']} texts of {results['data']}, "
-        f"{counts} ones swing.",
-        *[f"Left out: {results['left_out']} texts of one sentence."] * bool(results["left_out"]),
-        _variation(results["variation"], "swing sentences"),
+    sentences = [
+        f"Of {results['units']} {unit}s in {results['texts']} texts of {results['data']}, "
+        f"{counts} ones swing when {hidden}.",
+        f"With one {unit} {hidden}, the probability of deceptive moves by {results['mean_change']:+.3f} "
+        "on average.",
+    ]
+    if not results["labelled"]:
+        sentences.append("The texts have no labels, so all are used, and their class is the model's answer.")
+    if results["left_out"]:
+        sentences.append(f"Left out: {results['left_out']} texts without two {unit}s.")
+    if unit == "sentence":
+        sentences.append(_variation(results["variation"], "swing sentences"))
+    return sentences
+
+
+def effects(results: dict[str, Any]) -> list[str]:
+    """For the terminal, a line for each unit of one text: how far it moves the probability."""
+    heading = f"Change in the probability of deceptive with each {results['unit']} {HIDDEN[results['hide']]}:"
+    return [heading] + [
+        f"{x['change']:+.3f} {'swings' if x['swing'] else '':6} {' '.join(x['text'].split())}"
+        for x in results["effects"]
     ]
 
 

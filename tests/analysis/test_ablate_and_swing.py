@@ -1,6 +1,7 @@
 import csv
 import dataclasses
 import json
+import re
 
 import nltk
 import numpy as np
@@ -23,9 +24,10 @@ def table(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.parametrize("hide", ["delete", "mask"])
 @pytest.mark.parametrize("name", MODELS)
-def test_ablate_finds_the_planted_part_of_speech(runs, planted, tmp_path, name):
-    results = jaxdecept.ablate(runs(name), planted, tmp_path)
+def test_ablate_finds_the_planted_part_of_speech(runs, planted, tmp_path, name, hide):
+    results = jaxdecept.ablate(runs(name), planted, tmp_path, hide=hide)
     lines = {line["tag"]: line for line in results["tags"]}
     assert lines.pop("none")["accuracy"] == 1
     cue = lines.pop("CD")
@@ -36,9 +38,10 @@ def test_ablate_finds_the_planted_part_of_speech(runs, planted, tmp_path, name):
     assert (tmp_path / "ablation.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize("hide", ["delete", "mask"])
 @pytest.mark.parametrize("name", MODELS)
-def test_swing_finds_the_planted_sentence(runs, planted, tmp_path, name):
-    results = jaxdecept.swing(runs(name), planted, tmp_path)
+def test_swing_finds_the_planted_sentence(runs, planted, tmp_path, name, hide):
+    results = jaxdecept.swing(runs(name), planted, tmp_path, hide=hide)
     swings, sentences = table(tmp_path / "swing.csv"), table(tmp_path / "sentences.csv")
     assert len(swings) == sum(results["swing"].values()) >= 10
     assert all("nights" in line["text"] for line in swings[:10])
@@ -51,6 +54,59 @@ def test_swing_finds_the_planted_sentence(runs, planted, tmp_path, name):
     for line in (line for line in table(tmp_path / "tags.csv") if line["tag"] == "CD"):
         cues = [x for x in swings if x["label"] == line["label"] and "nights" in x["text"]]
         assert float(line["share_holding"] or 0) * int(line["samples"]) == pytest.approx(len(cues))
+
+
+def test_swing_deletes_by_default_and_can_replace(runs):
+    model = jaxdecept.load(runs("blstm-words"))
+    texts = ["We stayed seven nights. The room was old.", "We stayed three nights. We stayed three nights."]
+    deleted, replaced = (
+        [line["p_masked"] for line in jaxdecept.swing(runs("blstm-words"), {"text": texts}, **way)["effects"]]
+        for way in ({}, {"hide": "replace"})
+    )
+    expected = model.predict_proba(["The room was old.", "We stayed seven nights."])
+    np.testing.assert_allclose(deleted[:2], expected, atol=1e-5)
+    expected = model.predict_proba(
+        ["We stayed three nights. The room was old.", "We stayed seven nights. We stayed three nights."]
+    )
+    np.testing.assert_allclose(replaced[:2], expected, atol=1e-5)
+
+
+def test_swing_takes_words_of_unlabelled_texts(runs, planted, tmp_path):
+    texts = {"text": planted.texts[:30]}
+    jaxdecept.swing(runs("ngram"), texts, tmp_path)
+    with pytest.raises(RunError, match="unit was 'sentence'"):
+        jaxdecept.swing(runs("ngram"), texts, tmp_path, unit="word")
+    results = jaxdecept.swing(runs("ngram"), texts, tmp_path, unit="word", overwrite=True)
+    assert len(table(tmp_path / "words.csv")) == results["units"] == 30 * 16
+    assert not (tmp_path / "sentences.csv").exists()
+    swings = table(tmp_path / "swing.csv")
+    assert len(swings) == sum(results["swing"].values()) >= 10
+    found = {(line["text"], line["answer"], line["label"], line["tag"]) for line in swings}
+    assert found <= {("three", "truthful", "", "CD"), ("seven", "deceptive", "", "CD")}
+    assert planted.texts[0] in re.sub("<[^>]*>", "", (tmp_path / "report.html").read_text("utf-8"))
+
+
+def test_swing_prints_the_effects_within_one_text(runs, capsys):
+    def printed(*arguments, status=0):
+        assert main(["swing", run, *arguments]) == status
+        return "".join(capsys.readouterr())
+
+    def strongest(*arguments):
+        return min(
+            re.findall(r"^([+-][\d.]+) .{6} (.*)", printed(*arguments), re.M), key=lambda x: float(x[0])
+        )[1]
+
+    run = str(runs("ngram"))
+    text = "The room was old. We stayed seven nights."
+    assert strongest("--text", text) == "We stayed seven nights."
+    assert strongest("--text", text, "--unit", "word") == "seven"
+    assert strongest("--text", "We stayed seven nights.") == "seven"
+    assert "--unit word" in printed("--text", "Just one.", "--unit", "sentence", status=1)
+    assert "two words" in printed("--text", "", status=1)
+    assert "other texts" in printed("--text", text, "--hide", "replace", status=1)
+    assert "at most 2,000" in printed("--text", "no " * 2001, status=1)
+    assert "either" in printed(status=1)
+    assert "--out" in printed("--data", "demo", status=1)
 
 
 def test_seeds_are_trained_and_ablated_in_two_commands(planted, tmp_path, capsys):

@@ -11,7 +11,7 @@ import jaxdecept
 from jaxdecept import Corpus
 from jaxdecept.config.factory import make_classifier
 from jaxdecept.errors import ConfigError, DataError
-from jaxdecept.features.masking import Variant, touched
+from jaxdecept.features.masking import Variant, touched, without
 from jaxdecept.features.text.word_pieces import WordPieces
 from jaxdecept.features.text.words import token_spans, tokenize
 from tests.fitting import fit
@@ -27,6 +27,23 @@ def test_touched_is_sharing_a_character(tokens, spans):
     hidden = {place for span in spans for place in range(*span)}
     expected = [not hidden.isdisjoint(range(*token)) for token in tokens]
     assert touched(np.reshape(tokens, (-1, 2)), spans).tolist() == expected
+
+
+@QUICK
+@given(st.text("ab .", min_size=20, max_size=20), SPANS)
+def test_deleting_takes_the_spans_and_nothing_else_but_space(text, spans):
+    hidden = {place for span in spans for place in range(*span)}
+    kept = "".join(letter for place, letter in enumerate(text) if place not in hidden)
+    assert without(text, spans).replace(" ", "") == kept.replace(" ", "")
+
+
+@QUICK
+@given(st.lists(st.tuples(st.text("ab", min_size=1, max_size=3), st.booleans()), max_size=8))
+def test_deleting_words_leaves_the_others_as_they_would_be_written(words):
+    ends = np.cumsum([len(word) + 1 for word, _ in words]) - 1
+    spans = [(end - len(word), end) for end, (word, is_gone) in zip(ends, words, strict=True) if is_gone]
+    expected = " ".join(word for word, is_gone in words if not is_gone)
+    assert without(" ".join(word for word, _ in words) + ".", spans) == expected + "."
 
 
 @QUICK
@@ -81,7 +98,7 @@ def test_an_encoder_masks_each_piece_and_a_literal_mask_stays_text(name, separat
     ],
     ids=["ngram", "forest-ngram", "hybrid", "fusion"],
 )
-def test_masking_a_word_equals_writing_an_unknown_one(small_corpus, config):
+def test_masking_and_deleting_equal_an_edit_of_the_text(small_corpus, config):
     model = make_classifier(jaxdecept.read_config(config))
     fit(model, small_corpus.take(range(60)))
     rows = small_corpus.take([row for row in range(60) if len(small_corpus.texts[row].split()[0]) > 1][:12])
@@ -91,6 +108,10 @@ def test_masking_a_word_equals_writing_an_unknown_one(small_corpus, config):
     np.testing.assert_allclose(p[:, 0], model.predict_proba(edited), atol=1e-5)
     np.testing.assert_allclose(p[:, 1], model.predict_proba(rows), atol=1e-5)
     assert np.abs(p[:, 0] - p[:, 1]).max() > 1e-4
+
+    shortened = dataclasses.replace(rows, texts=[text[0] + text[2:] for text in rows.texts])
+    deleted = model.predict_edited(rows, variants).reshape(-1, 2)[::-1]
+    np.testing.assert_allclose(deleted.T, [model.predict_proba(shortened), p[:, 1]], atol=1e-5)
 
 
 def test_a_variant_equal_to_its_original_is_not_scored_again(runs, monkeypatch):
