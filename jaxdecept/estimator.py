@@ -108,7 +108,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         if not settings.validation:  # nothing is held out, so nobody has to be kept apart
             settings = dataclasses.replace(settings, by="random")
         split = split_corpus(corpus, settings, config.seed, with_test=False, ties=data.ties)
-        self.record_ = model.fit(Task.alone(corpus, split)).record
+        self.record_ = model.fit(Task.alone(corpus, split, ties=data.ties)).record
         self.config_ = config
         self.model_ = model
         return self

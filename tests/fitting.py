@@ -6,7 +6,9 @@ from jaxdecept.data import Split
 
 
 def calibrate(corpus, fit_and_score, *, seed, class_weights):
-    held_out = held_out_scores(corpus.labels, groups_of(corpus), fit_and_score, seed)
+    rows = np.arange(len(corpus))
+    groups = groups_of(Task.alone(corpus, Split(rows, rows[:0], rows[:0])), rows)
+    held_out = held_out_scores(corpus.labels, groups, fit_and_score, seed)
     return held_out.calibration(class_weights=class_weights)
 
 

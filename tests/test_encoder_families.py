@@ -18,9 +18,7 @@ def modernbert(tmp_path_factory, small_corpus):
 
 
 @pytest.mark.parametrize("trained_layers", [0, 2])
-def test_a_run_trains_only_its_top_layers_and_opens_again(
-    modernbert, small_corpus, tmp_path, trained_layers
-):
+def test_a_run_trains_only_its_top_layers_and_opens_again(modernbert, small_corpus, tmp_path, trained_layers):
     overrides = {"model.encoder": modernbert, "model.bert.head": "linear", "train.epochs": 1}
     overrides["model.bert.trained_layers"] = trained_layers
     trained = jaxdecept.train("bert", small_corpus, tmp_path, overrides=overrides)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxdecept.data import Corpus
+from jaxdecept.classifiers.protocol import Task
 from jaxdecept.data.splitting import dealing
 from jaxdecept.data.splitting.groups import Ties
 
@@ -146,10 +146,10 @@ def supported_slope(
     return float(np.interp(-doubt, np.negative(doubts[1:]), slopes))
 
 
-def groups_of(corpus: Corpus) -> np.ndarray:
-    """[N] a number for each set of rows that a split keeps together: a speaker, a recording, or copies."""
-    ties = Ties(corpus, listen=False)
-    return ties.groups(np.arange(len(corpus)), "speaker", parts=_FOLDS, smallest_share=1 / _FOLDS).numbers
+def groups_of(task: Task, rows: np.ndarray) -> np.ndarray:
+    """A number for each of the rows, equal where a split keeps them together, as it does a speaker's."""
+    ties = task.ties or task.shared.once(("ties", task.corpus), lambda: Ties(task.corpus, listen=False))
+    return ties.groups(rows, "speaker", parts=_FOLDS, smallest_share=1 / _FOLDS).numbers
 
 
 def inner_folds(labels: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:

@@ -72,7 +72,7 @@ class ForestClassifier(Classifier):
         ngram_rows = self.ngrams.fit(train) if self.ngrams else None
         x = _joined(acoustic[task.split.train], ngram_rows)
         forest, kept = self._grow(x, np.asarray(train.labels), self.settings.trees)
-        held_out = self._held_out(train, x)
+        held_out = self._held_out(task, x)
         calibration = held_out.calibration(class_weights=self._class_weights)
         self.weights = trees.as_arrays(forest, kept) | {"calibration": np.array(calibration)}
         record = {
@@ -145,15 +145,15 @@ class ForestClassifier(Classifier):
         forest = RandomForestClassifier(count, n_jobs=-1, random_state=self._seed, class_weight=class_weight)
         return forest.fit(x[:, kept], labels), kept
 
-    def _held_out(self, train: Corpus, x: trees.Rows) -> HeldOut:
+    def _held_out(self, task: Task, x: trees.Rows) -> HeldOut:
         """From small forests on inner folds. Out-of-bag rows would not do: a tree knows their speakers."""
-        labels = np.asarray(train.labels)
+        labels = np.asarray(task.corpus.labels)[task.split.train]
 
         def log_odds(fitted: np.ndarray, held_out: np.ndarray) -> np.ndarray:
             forest, kept = self._grow(x[fitted], labels[fitted], self._fold_trees)
             return self._log_odds(trees.votes(trees.as_arrays(forest, kept), x[held_out]))
 
-        return held_out_scores(labels, groups_of(train), log_odds, self._seed)
+        return held_out_scores(labels, groups_of(task, task.split.train), log_odds, self._seed)
 
     def _top_groups(self, kept: np.ndarray, importances: np.ndarray) -> dict[str, float]:
         """Gini importance summed over each contour's statistics: Table 3 of Mendels et al."""

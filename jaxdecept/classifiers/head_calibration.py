@@ -32,9 +32,8 @@ class HeadCalibration(NamedTuple):
         if not len(task.split.validation):
             task.shared.once(_NO_VALIDATION, lambda: log.warning(_NO_VALIDATION))
             return cls()
-        validation = task.corpus.take(task.split.validation)
-        labels = np.asarray(validation.labels)
-        groups = groups_of(validation)
+        labels = np.asarray(task.corpus.labels)[task.split.validation]
+        groups = groups_of(task, task.split.validation)
         candidates = len(trained.history)
         if task.start:  # these rows may have chosen that run's epoch too
             candidates = max(candidates, cls.read(task.start).candidates)

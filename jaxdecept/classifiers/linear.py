@@ -52,7 +52,7 @@ class LinearClassifier(Classifier):
 
     def fit(self, task: Task) -> Fitted:
         train = task.train
-        groups = groups_of(train)
+        groups = groups_of(task, task.split.train)
         candidates = (self._candidate(settings, train, groups) for settings in self._worth_trying(train))
         self.ngrams, x, held_out = max(candidates, key=lambda candidate: candidate.held_out.separation())
         calibration = held_out.calibration(class_weights=self._class_weights)

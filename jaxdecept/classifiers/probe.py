@@ -62,7 +62,7 @@ class ProbeClassifier(Classifier):
         x = self.activations.encode(task.corpus, task.shared)
 
         labels = np.asarray(train.labels)
-        groups = groups_of(train)
+        groups = groups_of(task, task.split.train)
         folds = inner_folds(labels, groups, self._seed) if can_hold_out(labels) else np.full(len(labels), -1)
         weights = class_balance(labels) if self._class_weights else np.ones(len(labels))
         sets = np.stack([weights, *(weights * (folds != fold) for fold in range(folds.max() + 1))])

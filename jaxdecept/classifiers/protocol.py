@@ -15,6 +15,7 @@ import optax
 from jaxdecept.batch import Values
 from jaxdecept.data import Corpus, CorpusSource, Reading, Split
 from jaxdecept.data.reading import read_rows
+from jaxdecept.data.splitting.groups import Ties
 from jaxdecept.engine.member import Watcher
 from jaxdecept.errors import ConfigError, DataError, RunError
 from jaxdecept.features.masking import Span, Variant, without
@@ -42,6 +43,7 @@ class Task:
     optimizer: optax.GradientTransformation | None = None
     name: str = ""  # which task of its job it is; a run that stands alone has none
     start: Path | None = None  # a network starts from the weights and inputs that `store` left here
+    ties: Ties | None = None  # of the corpus, if the job has already worked them out
 
     @classmethod
     def alone(cls, corpus: Corpus, split: Split, **options: Any) -> Self:

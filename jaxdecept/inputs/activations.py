@@ -159,7 +159,7 @@ class Activations(Input):
     def _keys(self, ids: Sequences) -> list[str | None]:
         """For each row, a digest of all that its values depend on. An encoder's name is not its content."""
         encoder = self._module.encoder
-        weights = [xxhash.xxh3_128_hexdigest(np.ascontiguousarray(x)) for x in self.weights.values()]
+        weights = [(path, xxhash.xxh3_128_hexdigest(np.ravel(x).data)) for path, x in self.weights.items()]
         precision = jnp.dtype(encoder.dtype).name
         common = fingerprint([sorted(weights), dataclasses.asdict(encoder.config), self.layers, precision])
         return [fingerprint([common, [window.tolist() for window in ids[row]]]) for row in range(len(ids))]

@@ -232,6 +232,7 @@ def _task(plan: PlannedRun, run: OpenRun | None, shared: Shared, job_rows: np.nd
         optimizer=script.optimizer,
         name=plan.name,
         start=script.start,
+        ties=plan.data.ties,
     )
 
 
