@@ -94,7 +94,7 @@ def users_files(small_corpus, tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("users_files", "nltk_data")
 @pytest.mark.parametrize(
-    "page", ["../README", "recordings", "experiments", "sources", "tuning", "analyses", "models"]
+    "page", ["../README", "recordings", "experiments", "sources", "tuning", "analyses", "models", "encoders"]
 )
 def test_the_commands_run(page, tiny_encoder):
     """On the stand-ins, with a tiny encoder and less training."""
