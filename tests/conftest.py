@@ -130,3 +130,14 @@ def tiny_encoder(tmp_path_factory, small_corpus):
     words = sorted(set(" ".join(small_corpus.texts).split()))
     sizes = {"layers": 2, "width": 16, "heads": 2, "positions": 32}
     return write_random_encoder(tmp_path_factory.mktemp("encoder"), words, dropout=0.0, **sizes)
+
+
+@pytest.fixture(scope="session")
+def tiny_modernbert(tmp_path_factory, small_corpus):
+    """Likewise a three-layer ModernBERT, with its masked-LM head."""
+    from jaxdecept.bench.random_encoder import write_random_encoder
+
+    words = sorted(set(" ".join(small_corpus.texts).split()))
+    sizes = {"layers": 3, "width": 16, "heads": 2, "positions": 8192}
+    folder = tmp_path_factory.mktemp("modernbert")
+    return write_random_encoder(folder, words, model_type="modernbert", dropout=0.0, masked_lm=True, **sizes)

@@ -16,10 +16,10 @@ MODELS = {
 class TestOurModels(Contract):
     @pytest.fixture(scope="class", params=MODELS)
     @classmethod
-    def source(cls, request, tiny_encoder):
+    def source(cls, request, tiny_encoder, tiny_modernbert):
         model = MODELS[request.param]
         if "bert" in model:
-            model = model | {"encoder": str(tiny_encoder)}
+            model = model | {"encoder": str(tiny_encoder if model["kind"] == "bert" else tiny_modernbert)}
         features = {"min_count": 1, "embedding_size": 8, "max_pieces": 10}  # some rows need two windows
         return {"model": model, "features": features}
 

@@ -4,31 +4,26 @@ import numpy as np
 import pytest
 
 import jaxdecept
-from jaxdecept.bench.random_encoder import write_random_encoder
 from jaxdecept.files import read_arrays
 from jaxdecept.inputs.base import FeatureSettings, Shared
 from jaxdecept.inputs.text import Pieces
 
 
-@pytest.fixture(scope="module")
-def modernbert(tmp_path_factory, small_corpus):
-    words = sorted(set(" ".join(small_corpus.texts).split()))
-    sizes = {"layers": 3, "width": 16, "heads": 2, "positions": 8192}
-    return write_random_encoder(tmp_path_factory.mktemp("modern"), words, model_type="modernbert", **sizes)
-
-
 @pytest.mark.parametrize("trained_layers", [0, 2])
-def test_a_run_trains_only_its_top_layers_and_opens_again(modernbert, small_corpus, tmp_path, trained_layers):
-    overrides = {"model.encoder": modernbert, "model.bert.head": "linear", "train.epochs": 1}
+def test_a_run_trains_only_its_top_layers_and_opens_again(
+    tiny_modernbert, small_corpus, tmp_path, trained_layers
+):
+    overrides = {"model.encoder": tiny_modernbert, "model.bert.head": "linear", "train.epochs": 1}
     overrides["model.bert.trained_layers"] = trained_layers
     trained = jaxdecept.train("bert", small_corpus, tmp_path, overrides=overrides)
 
-    encoder, variables = jaxdecept.nn.load_bert(modernbert)
+    encoder, variables = jaxdecept.nn.load_bert(tiny_modernbert)
     stored = read_arrays(tmp_path / "model")
     changed = {
         path.split("/")[1]
         for path, x in jaxdecept.batch.flat(variables).items()
-        if not np.array_equal(x, stored[path.replace("params/", "params/branch/encoder/")])
+        if "mlm_head" not in path
+        and not np.array_equal(x, stored[path.replace("params/", "params/branch/encoder/")])
     }
     assert changed == ({"layer_1", "layer_2", "final_norm"} if trained_layers else set())
 
@@ -37,11 +32,13 @@ def test_a_run_trains_only_its_top_layers_and_opens_again(modernbert, small_corp
     assert loaded.streams["branch"].config == encoder.config
 
 
-def test_a_long_text_is_read_whole_in_windows_of_a_usual_length_unless_longer_ones_are_asked_for(modernbert):
+def test_a_long_text_is_read_whole_in_windows_of_a_usual_length_unless_longer_ones_are_asked_for(
+    tiny_modernbert,
+):
     corpus = jaxdecept.Corpus(texts=["x " * 5000])
 
     def window_lengths(**settings):
-        pieces = Pieces(FeatureSettings(**settings), str(modernbert))
+        pieces = Pieces(FeatureSettings(**settings), str(tiny_modernbert))
         pieces.fit(corpus, Shared())
         return [len(window) for window in pieces.encode(corpus, Shared())[0]]
 
