@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.analysis import tagging
-from jaxdecept.analysis.analysed_runs import analysed_run, require_among, require_text
+from jaxdecept.analysis.analysed_runs import WAYS, analysed_run, predictor, require_among, require_text
 from jaxdecept.analysis.feature_groups import GROUPS
 from jaxdecept.analysis.folder import Findings, cached_analysis
 from jaxdecept.analysis.swapping import Hidden, swap_inputs
@@ -72,7 +72,7 @@ def ablate(
         require_among("Penn Treebank tag of words", tag, tagging.TAGS)
     for group in groups:
         require_among("group of acoustic features", group, GROUPS)
-    require_among("way to hide a part of speech", hide, ("delete", "mask"))
+    require_among("way to hide text", hide, WAYS)
     folders = runs_within(runs)
     corpus = read_corpus(corpus, like=RunFolder(folders[0]).read_reading())
     corpus.require("label", purpose="ablate")
@@ -95,17 +95,16 @@ def ablate(
         for seed, each in enumerate(studied):
             model = each.model()
             log.info("%s: %d rows", each.run, len(each.rows))
-            found = []
             if "text" in each.columns and wanted_tags:
-                found += _without_tags(model, each.rows, wanted_tags, words, hide, seed)
+                found = _without_tags(model, each.rows, wanted_tags, words, hide, seed)
+            else:
+                found = [_nothing_hidden(model.predict_proba(each.rows))]
             # Hiding a model's only branch leaves chance, which is worth a line only if there is no other.
             has_no_parts = {"text", "audio"}.isdisjoint(each.columns)
             with_branches = branches or (everything and (model.has_several_branches or has_no_parts))
             if with_branches or (wanted_groups and "audio" in each.columns):
                 found += swap_inputs(model, each.rows, wanted_groups, branches=with_branches, seed=seed)
-            whole = model.predict_proba(each.rows)[None]
-            for hidden in Hidden("none", NOTHING, 0, whole, whole), *found:
-                by_run.append({"run": str(each.run)} | _scores(hidden, whole, each.rows))
+            by_run += [{"run": str(each.run)} | _scores(hidden, found[0].p, each.rows) for hidden in found]
         results = _results(by_run, groups) | {"data": corpus.source, "runs": len(studied), "hide": hide}
         results["summary"] = analysis_wording.ablation(results)
         if include_seen:
@@ -113,8 +112,13 @@ def ablate(
         tables = {"ablation": as_columns(results["tags"]), "runs": as_columns(by_run)}
         return Findings(results, tables, {"ablation": analysis_figures.ablation(results)}, {})
 
-    question = {"tags": wanted_tags, "groups": groups, "branches": branches, "hide": hide}
-    question["runs and rows"] = [each.fingerprint for each in studied]
+    question = {
+        "tags": wanted_tags,
+        "groups": groups,
+        "branches": branches,
+        "hide": hide,
+        "runs and rows": [each.fingerprint for each in studied],
+    }
     assumed = {"groups": [], "branches": False}
     return cached_analysis("ablate", out, question, find, overwrite=overwrite, assumed=assumed)
 
@@ -147,11 +151,20 @@ def _without_tags(
     hide: str,
     seed: int,
 ) -> list[Hidden]:
+    """The rows as they are, and then without each tag."""
     variants = ablation_variants(list(map(words, rows.texts or ())), tags, seed)
-    predict = model.predict_masked if hide == "mask" else model.predict_edited
-    p = predict(rows, variants)[len(rows) :].reshape(len(tags), 2, 1, len(rows))
+    whole, hidden = np.split(predictor(model, hide)(rows, variants), [len(rows)])
+    pairs = hidden.reshape(len(tags), 2, 1, len(rows))  # the tag and its control, one draw of each
     counts = np.reshape([len(variant.spans) for variant in variants[len(rows) :]], (len(tags), -1)).mean(1)
-    return [Hidden("tag", tag, count, *own) for tag, count, own in zip(tags, counts.tolist(), p, strict=True)]
+    found = [
+        Hidden("tag", tag, count, *pair)
+        for tag, count, pair in zip(tags, counts.tolist(), pairs, strict=True)
+    ]
+    return [_nothing_hidden(whole), *found]
+
+
+def _nothing_hidden(p: np.ndarray) -> Hidden:
+    return Hidden("none", NOTHING, 0, p[None], p[None])
 
 
 def _scores(hidden: Hidden, whole: np.ndarray, rows: Corpus) -> Line:

@@ -1,7 +1,7 @@
 """The runs that an analysis looks at, each with its rows."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,14 @@ from jaxdecept.config.factory import make_classifier
 from jaxdecept.data import Corpus
 from jaxdecept.errors import ConfigError
 from jaxdecept.experiments.evaluation import scored_rows
+from jaxdecept.features.masking import Variant
 from jaxdecept.runs import identity
 from jaxdecept.runs.run_folder import RunFolder
 from jaxdecept.runs.scoring import usable_rows
 from jaxdecept.runs.training import load
 from jaxdecept.settings import suggest
+
+WAYS = "delete", "mask"  # to hide text
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,11 @@ def columns_of(run: str | Path) -> Sequence[str]:
     folder = RunFolder(run)
     folder.require_model()
     return make_classifier(folder.read_config()).columns
+
+
+def predictor(model: Classifier, hide: str) -> Callable[[Corpus, Sequence[Variant]], np.ndarray]:
+    """What scores variants whose spans are hidden in one of the `WAYS`."""
+    return model.predict_masked if hide == "mask" else model.predict_deleted
 
 
 def require_text(run: str | Path) -> None:

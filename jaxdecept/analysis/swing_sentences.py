@@ -1,8 +1,9 @@
 """Sentences or words without which a model gives the other answer, and the parts of speech in them."""
 
+import dataclasses
 import itertools
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from jaxdecept import metrics
 from jaxdecept.analysis import tag_counts, tagging
-from jaxdecept.analysis.analysed_runs import analysed_run, require_among, require_text
+from jaxdecept.analysis.analysed_runs import WAYS, analysed_run, predictor, require_among, require_text
 from jaxdecept.analysis.folder import Findings, cached_analysis
 from jaxdecept.classifiers.protocol import Classifier
 from jaxdecept.data import Corpus, CorpusSource, read_corpus
@@ -25,10 +26,8 @@ from jaxdecept.runs.run_folder import RunFolder
 log = logging.getLogger(__name__)
 
 UNITS = "sentence", "word"
-WAYS = "delete", "mask", "replace"
 
 _MOST_UNITS = 2000  # in one text, which the model reads once for each
-_NEAR_IN_LENGTH = 20  # a replacement is one of so many units
 
 Line = dict[str, Any]
 
@@ -39,7 +38,7 @@ def swing(
     out: str | Path | None = None,
     *,
     unit: Literal["sentence", "word"] = "sentence",
-    hide: Literal["delete", "mask", "replace"] = "delete",
+    hide: Literal["delete", "mask"] = "delete",
     overrides: Mapping[str, Any] | None = None,
     include_seen: bool = False,
     overwrite: bool = False,
@@ -54,7 +53,7 @@ def swing(
         out: The folder for tables and a report. Without it, or for a single text, the results hold each
             unit's line under "effects".
         unit: What is hidden.
-        hide: Whether a unit is deleted, masked as in Barsever et al., or replaced by one from another text.
+        hide: Whether a unit is deleted, or masked as in Barsever et al.
         overrides: As in `load`.
         include_seen: Whether to use all labelled rows, for results that are not held out.
         overwrite: Whether the results may replace others in `out`.
@@ -66,7 +65,7 @@ def swing(
         RunError: `run` is no finished run, or `out` holds other work.
     """
     require_among("unit of swing", unit, UNITS)
-    require_among("way to hide a unit", hide, WAYS)
+    require_among("way to hide text", hide, WAYS)
     require_text(run)
     corpus = read_corpus(corpus, like=RunFolder(run).read_reading())
     studied = analysed_run(run, corpus, overrides, include_seen=include_seen, skip_bad_audio=skip_bad_audio)
@@ -76,9 +75,12 @@ def swing(
         """The results, and the lines of each unit and of each tag."""
         tagging.check_data()
         units = _units(rows, unit)
-        lines = _unit_lines(studied.model(), rows, units, hide)
+        model = studied.model()
+        lines = _unit_lines(model, rows, units, hide)
         results, tags = _results(lines, rows, unit)
         results |= {"data": corpus.source, "unit": unit, "hide": hide, "labelled": rows.labels is not None}
+        if hide == "mask":
+            results["control_change"] = _change_by_masks_alone(model, rows, lines)
         if out is None or len(rows) == 1:
             results["effects"] = lines
         results["summary"] = analysis_wording.swing(results)
@@ -96,9 +98,7 @@ def swing(
         }
         figures = analysis_figures.tags(tags, "tag", f"Swing {unit}s of {corpus.source}")
         texts = dict(zip(rows.ids, rows.texts or (), strict=True))
-        by_text = [
-            (texts[name], list(own)) for name, own in itertools.groupby(lines, lambda line: line["id"])
-        ]
+        by_text = [(texts[own[0]["id"]], own) for own in _by_text(lines)]
         page = {"texts": by_text, "swings": swings, "tags": tags}
         return Findings(results, tables, figures, page, obsolete=[f"{each}s.csv" for each in UNITS])
 
@@ -140,13 +140,9 @@ def _unit_lines(
     model: Classifier, rows: Corpus, units: list[dict[Span, str | None]], hide: str
 ) -> list[Line]:
     texts = rows.texts or ()
-    spans = list(map(list, units))
-    variants = swing_variants(spans)
+    variants = swing_variants(list(map(list, units)))
     log.info("Scoring %d variants of %d rows", len(variants), len(rows))
-    if hide == "replace":
-        scores = model.predict_edited(rows, variants, _replacing(texts, spans))
-    else:
-        scores = (model.predict_masked if hide == "mask" else model.predict_edited)(rows, variants)
+    scores = predictor(model, hide)(rows, variants)
     p = dict(zip(variants, scores.tolist(), strict=True))
     lines = []
     for variant in filter(lambda variant: variant.spans, variants):
@@ -165,28 +161,27 @@ def _unit_lines(
     return lines
 
 
-def _replacing(texts: Sequence[str], spans: list[list[Span]]) -> Callable[[str, Sequence[Span]], str]:
-    """An edit that puts in a unit's place a random one of about its length, from another text."""
-    units = [(text, span) for text, own in dict(zip(texts, spans, strict=True)).items() for span in own]
-    if len({text for text, _ in units}) < 2:
-        raise DataError("--hide replace draws from other texts, and there are none. Use --hide delete.")
+def _change_by_masks_alone(model: Classifier, rows: Corpus, lines: list[Line]) -> float:
+    """The control of masking: the mean change when each text gains a masked copy of one of its units.
+
+    Nothing is hidden then, so any change is the model's response to the masks themselves.
+    """
     random = np.random.default_rng(0)
-    units = sorted((units[at] for at in random.permutation(len(units))), key=lambda x: x[1][1] - x[1][0])
-    replacements = {}
-    for place, (text, span) in enumerate(units):
-        reach = _NEAR_IN_LENGTH // 2
-        while not (near := [x for x in units[max(place - reach, 0) : place + reach + 1] if x[0] != text]):
-            reach *= 2
-        other, (start, end) = near[random.integers(len(near))]
-        replacements[text, span] = other[start:end]
+    places = {name: row for row, name in enumerate(rows.ids)}
+    texts = list(rows.texts or ())
+    variants = []
+    before = []
+    for own in _by_text(lines):
+        line = own[random.integers(len(own))]
+        row = places[line["id"]]
+        texts[row] = f"{texts[row][: line['end']]} {texts[row][line['start'] :]}"
+        variants.append(Variant(row, ((line["start"], line["end"]),)))
+        before.append(line["p_deceptive"])
+    return float(np.mean(model.predict_masked(dataclasses.replace(rows, texts=texts), variants) - before))
 
-    def replaced(text: str, own: Sequence[Span]) -> str:
-        if not own:
-            return text
-        ((start, end),) = own
-        return text[:start] + replacements[text, (start, end)] + text[end:]
 
-    return replaced
+def _by_text(lines: list[Line]) -> list[list[Line]]:
+    return [list(own) for _, own in itertools.groupby(lines, lambda line: line["id"])]
 
 
 def _results(lines: list[Line], rows: Corpus, unit: str) -> tuple[dict[str, Any], list[Line]]:

@@ -18,7 +18,7 @@ from jaxdecept.data.reading import read_rows
 from jaxdecept.data.splitting.groups import Ties
 from jaxdecept.engine.member import Watcher
 from jaxdecept.errors import ConfigError, DataError, RunError
-from jaxdecept.features.masking import Span, Variant, without
+from jaxdecept.features.masking import Variant, without
 from jaxdecept.inputs.base import Shared
 
 if TYPE_CHECKING:
@@ -226,18 +226,13 @@ class Classifier(ABC):
         """
         return self._predict_variants(corpus, variants, self._predict_masked)
 
-    def predict_edited(
-        self,
-        corpus: CorpusSource,
-        variants: Sequence[Variant],
-        edit: Callable[[str, Sequence[Span]], str] = without,
-    ) -> np.ndarray:
-        """As `predict_masked`, but the model reads `edit(text, spans)`. The default deletes the spans."""
+    def predict_deleted(self, corpus: CorpusSource, variants: Sequence[Variant]) -> np.ndarray:
+        """As `predict_masked`, but each variant's spans are deleted from its text."""
 
         def predict(rows: Corpus, own: Sequence[Variant]) -> np.ndarray:
             places = [row for row, _ in own]
             edited = Corpus(
-                texts=[edit((rows.texts or ())[row], spans) for row, spans in own],
+                texts=[without((rows.texts or ())[row], spans) for row, spans in own],
                 clips=rows.clips and [rows.clips[row] for row in places],
                 features=rows.features and rows.features.take(places),
                 metadata={name: [cells[row] for row in places] for name, cells in rows.metadata.items()},

@@ -21,16 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--groups", nargs="+", default=[], help="of pitch, energy, spectrum, voice-quality, timing and other"
     )
     only.add_argument("--branches", action="store_true", help="each branch, or each member of a fusion")
-    parser.add_argument(
-        "--hide", choices=["delete", "mask"], default="delete",
-        help="how words are hidden (default: delete; the paper masks)",
-    )  # fmt: skip
     options.add_masking_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     corpus = options.read_data(args)
-    flags = options.masking_flags(args) | {"branches": args.branches, "hide": args.hide}
+    flags = options.masking_flags(args) | {"branches": args.branches}
     flags["tags"] = " ".join(args.tags).replace(",", " ").split()
     flags["groups"] = [name for name in ",".join(args.groups).split(",") if name]
     configure_jax()

@@ -120,10 +120,15 @@ def training_flags(args: argparse.Namespace) -> dict[str, Any]:
 def add_masking_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     add_training_options(parser, required=required, example="train.precision=bfloat16")
     parser.add_argument("--include-seen", action="store_true", help="use training and validation rows too")
+    parser.add_argument(
+        "--hide", choices=["delete", "mask"], default="delete",
+        help="how text is hidden (default: delete; the paper masks)",
+    )  # fmt: skip
 
 
 def masking_flags(args: argparse.Namespace) -> dict[str, Any]:
-    return training_flags(args) | {"overrides": dict(args.set), "include_seen": args.include_seen}
+    flags = {"overrides": dict(args.set), "include_seen": args.include_seen, "hide": args.hide}
+    return training_flags(args) | flags
 
 
 def read_data(args: argparse.Namespace) -> "jaxdecept.Corpus":

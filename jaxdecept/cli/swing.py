@@ -21,10 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--unit", choices=["sentence", "word"],
         help="what is hidden (default: sentence, or word for a --text of one sentence)",
     )  # fmt: skip
-    parser.add_argument(
-        "--hide", choices=["delete", "mask", "replace"], default="delete",
-        help="how it is hidden (default: delete; the paper masks; replace puts in one from another text)",
-    )  # fmt: skip
     options.add_masking_options(parser, required=False)
 
 
@@ -45,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     else:
         corpus = options.read_data(args)
     configure_jax()
-    flags = options.masking_flags(args) | {"unit": unit, "hide": args.hide}
+    flags = options.masking_flags(args) | {"unit": unit}
     results = jaxdecept.swing(args.run, corpus, args.out, **flags)
     if args.text is not None:
         print("\n".join(effects(results)))

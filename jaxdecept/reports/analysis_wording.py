@@ -4,7 +4,7 @@ from typing import Any
 
 from jaxdecept.reports.wording import percent
 
-HIDDEN = {"delete": "deleted", "mask": "masked", "replace": "replaced"}
+HIDDEN = {"delete": "deleted", "mask": "masked"}
 
 _TOP = 5
 _MARGIN = 0.05  # on real sentences, length alone can still move the controlled ratio by 0.04
@@ -53,6 +53,10 @@ def swing(results: dict[str, Any]) -> list[str]:
         f"With one {unit} {hidden}, the probability of deceptive moves by {results['mean_change']:+.3f} "
         "on average.",
     ]
+    if "control_change" in results:
+        sentences.append(
+            f"Adding as many masks, with nothing hidden, moves it by {results['control_change']:+.3f}."
+        )
     if not results["labelled"]:
         sentences.append("The texts have no labels, so all are used, and their class is the model's answer.")
     if results["left_out"]:

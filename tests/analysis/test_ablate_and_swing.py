@@ -56,19 +56,20 @@ def test_swing_finds_the_planted_sentence(runs, planted, tmp_path, name, hide):
         assert float(line["share_holding"] or 0) * int(line["samples"]) == pytest.approx(len(cues))
 
 
-def test_swing_deletes_by_default_and_can_replace(runs):
-    model = jaxdecept.load(runs("blstm-words"))
-    texts = ["We stayed seven nights. The room was old.", "We stayed three nights. We stayed three nights."]
-    deleted, replaced = (
-        [line["p_masked"] for line in jaxdecept.swing(runs("blstm-words"), {"text": texts}, **way)["effects"]]
-        for way in ({}, {"hide": "replace"})
-    )
+def test_swing_deletes_by_default_and_controls_masking_with_masks_that_hide_nothing(runs):
+    run = runs("blstm-words")
+    model = jaxdecept.load(run)
+    results = jaxdecept.swing(run, {"text": ["We stayed seven nights. The room was old."]})
     expected = model.predict_proba(["The room was old.", "We stayed seven nights."])
-    np.testing.assert_allclose(deleted[:2], expected, atol=1e-5)
-    expected = model.predict_proba(
-        ["We stayed three nights. The room was old.", "We stayed seven nights. We stayed three nights."]
+    np.testing.assert_allclose([line["p_masked"] for line in results["effects"]], expected, atol=1e-5)
+
+    results = jaxdecept.swing(run, {"text": ["room room", "alone"]}, unit="word", hide="mask")
+    whole, *longer = model.predict_proba(["room room", "qqqq room room", "room qqqq room"])
+    assert (
+        min(abs(p - whole - results["control_change"]) for p in longer)
+        < 1e-5
+        < abs(results["control_change"])
     )
-    np.testing.assert_allclose(replaced[:2], expected, atol=1e-5)
 
 
 def test_swing_takes_words_of_unlabelled_texts(runs, planted, tmp_path):
@@ -103,7 +104,6 @@ def test_swing_prints_the_effects_within_one_text(runs, capsys):
     assert strongest("--text", "We stayed seven nights.") == "seven"
     assert "--unit word" in printed("--text", "Just one.", "--unit", "sentence", status=1)
     assert "two words" in printed("--text", "", status=1)
-    assert "other texts" in printed("--text", text, "--hide", "replace", status=1)
     assert "at most 2,000" in printed("--text", "no " * 2001, status=1)
     assert "either" in printed(status=1)
     assert "--out" in printed("--data", "demo", status=1)

@@ -110,7 +110,7 @@ def test_masking_and_deleting_equal_an_edit_of_the_text(small_corpus, config):
     assert np.abs(p[:, 0] - p[:, 1]).max() > 1e-4
 
     shortened = dataclasses.replace(rows, texts=[text[0] + text[2:] for text in rows.texts])
-    deleted = model.predict_edited(rows, variants).reshape(-1, 2)[::-1]
+    deleted = model.predict_deleted(rows, variants).reshape(-1, 2)[::-1]
     np.testing.assert_allclose(deleted.T, [model.predict_proba(shortened), p[:, 1]], atol=1e-5)
 
 
