@@ -12,7 +12,7 @@ Inputs = dict[str, np.ndarray]  # any of acoustic, values and lengths
 
 def sizes_to_try(case: Case, accelerator: bool) -> list[int]:
     """Batch sizes for prediction. On a CPU, sizes outside these were slower."""
-    sizes = {"bert": [1, 4], "blstm-mfcc": [64], "dnn": [512, 2048]}.get(case.kind, [256, 1024])
+    sizes = {"bert": [1, 2, 4], "blstm-mfcc": [64], "dnn": [512, 2048]}.get(case.kind, [256, 1024])
     return [size * factor for size in sizes for factor in (4, 16)] if accelerator else sizes
 
 
