@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, type=Path, help="the manifest to write, as CSV")
     parser.add_argument("--keypresses", type=Path, help="a table of time and key; for a folder, a folder")
     parser.add_argument(
-        "--speaker", help="the speaker (default: in a folder, each file's or subfolder's name)"
+        "--speaker", help="the speaker of all units (default: in a folder, each file's or subfolder's name)"
     )
     parser.add_argument("--overwrite", action="store_true", help="replace the manifest and its TextGrids")
     options.add_reading_options(parser)

@@ -85,6 +85,10 @@ def test_a_sound_that_is_no_voice_gets_a_message_that_names_the_loudness_rule(tm
     assert jaxdecept.segment(tmp_path / "a.wav", tmp_path / "a.csv", silence_db=30)["units"] == 4
 
 
+def test_a_clip_shorter_than_the_detectors_frame_has_no_speech(reading, tmp_path):
+    assert units_of(reading[0][20_000:20_208], tmp_path / "a.wav").shape == (0, 2)
+
+
 def test_the_loudness_rule_warns_of_its_fragments(reading, tmp_path, capsys):
     samples, _ = reading
     audio = tmp_path / "a.wav"

@@ -250,8 +250,10 @@ def test_no_word_is_lost_or_changes_its_speaker_and_units_never_overlap(edges, d
         for number, (*times, count) in enumerate(drawn)
     ]
     spans = np.array(sorted(edges)[: len(edges) // 2 * 2]).reshape(-1, 2)
-    spans = dealing.with_unheard_cues(spans, sorted(cues), 0.05, 20)
-    turns = dealing.turns_of(spans, dealing.timed_words(spans, sorted(cues)), cues)
+    spans = dealing.with_unheard_words(spans, sorted(cues), 0.05, 20)
+    words = dealing.timed_words(spans, sorted(cues))
+    assert dealing.within_reach(spans, words).all()
+    turns = dealing.turns_of(spans, words, cues)
     dealt = [(word, turn.speaker) for turn in turns for word in turn.text.split()]
     assert sorted(dealt) == sorted((word, cue.speaker) for cue in cues for word in cue.text.split())
     times = np.array([(turn.start, turn.end) for turn in turns])

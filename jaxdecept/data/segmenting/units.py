@@ -208,7 +208,7 @@ def _spans_and_labels(given: _Given, settings: UnitSettings) -> tuple[np.ndarray
         recording = Clip(given.interview.audio, channel=settings.channel)
         spans = find_speech(recording, pause=settings.pause, silence_db=settings.silence_db)
         if given.transcript and not settings.transcribe:
-            spans = dealing.with_unheard_cues(spans, given.transcript.cues, settings.pause, given.seconds)
+            spans = dealing.with_unheard_words(spans, given.transcript.cues, settings.pause, given.seconds)
     return spans.clip(0, given.seconds), labels
 
 

@@ -69,9 +69,10 @@ def _overlaps(spans: np.ndarray, start: float | np.ndarray, end: float | np.ndar
     return np.minimum(spans[:, 1], end) - np.maximum(spans[:, 0], start)
 
 
-def with_unheard_cues(spans: np.ndarray, cues: Sequence[Cue], pause: float, seconds: float) -> np.ndarray:
-    """The spans, and those of cues that are far from all of them: a transcript knows of speech there."""
-    unheard = spans_of(cues)[~within_reach(spans, cues)]
+def with_unheard_words(spans: np.ndarray, cues: Sequence[Cue], pause: float, seconds: float) -> np.ndarray:
+    """The spans, and those of words that are far from all of them: a transcript knows of speech there."""
+    words = timed_words(spans, cues)
+    unheard = spans_of(words)[~within_reach(spans, words)]
     unheard[:, 0] = unheard[:, 0].clip(0, max(seconds - _SHORTEST_UNIT, 0))
     unheard[:, 1] = np.maximum(unheard[:, 1], unheard[:, 0] + _SHORTEST_UNIT)
     both = np.concatenate([spans, unheard])

@@ -135,7 +135,7 @@ class Whisper:
     def _explaining_failure(self) -> Iterator[None]:
         try:
             yield
-        except (RuntimeError, ValueError) as error:
+        except Exception as error:  # the tokenizer raises no narrower class
             raise DataError(
                 f"faster-whisper cannot run {self.checkpoint.folder} on '{self.settings.whisper_device}': "
                 f"{error}\nIf the model is damaged or incomplete, download or convert it again."
