@@ -18,7 +18,6 @@ from jaxdecept.cli import main
 from jaxdecept.data import Clip, read_clips, write_table
 from jaxdecept.data.segmenting.textgrid import read_textgrid
 from jaxdecept.data.segmenting.tiers import without_pauses
-from jaxdecept.data.transcription import recordings
 from jaxdecept.data.transcription.rows import texts_of_rows
 from jaxdecept.data.transcription.whisper import Whisper
 from jaxdecept.data.transcription.windows import plan_windows
@@ -135,14 +134,13 @@ def test_a_manifest_keeps_its_columns_and_its_peoples_texts(interview, tiny_whis
 def test_clips_share_batches_and_a_stopped_job_carries_on(
     speech, tiny_whisper, tmp_path, batches, monkeypatch
 ):
-    monkeypatch.setattr(recordings, "BATCH_SIZE", 2)
     parts = speech[16_000:48_000], speech[16_000:64_000], speech[16_000:80_000], np.zeros(16_000)
     clips = [{"array": part, "sampling_rate": 16000} for part in parts]
     corpus = jaxdecept.Corpus(clips=clips, texts=list("abcd"))
     counting = Whisper.words_of
 
     def stopping(self, windows, language):
-        if batches:
+        if len(windows) == 1:
             raise KeyboardInterrupt
         return counting(self, windows, language)
 

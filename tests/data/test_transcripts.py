@@ -175,6 +175,8 @@ def test_a_tier_of_labels_takes_its_words_from_a_transcript(segment, tmp_path):
     write_textgrid(tmp_path / "v.TextGrid", "v", [Interval(3, 5.5, "lie"), Interval(7, 9, "truth")], 12)
     units, corpus = segment("zoom.vtt", textgrid=tmp_path / "v.TextGrid", drop_speaker="Bo")
     assert (units, corpus.labels.tolist()) == ([(3, 5.5, "At home, all night."), ANNS[2]], [1, 0])
+    question_and_answer = subtitles("{text}", [Cue(5.6, 8.4, "Why Bo? Not me.")])
+    assert segment("a.srt", question_and_answer, textgrid=tmp_path / "v.TextGrid")[0][1] == (7, 9, "Not me.")
 
 
 def test_a_folder_with_all_that_whisper_writes_and_the_key_presses(segment, tmp_path, capsys):

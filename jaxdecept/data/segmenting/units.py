@@ -188,9 +188,8 @@ def _units(given: _Given, settings: UnitSettings) -> Units:
         texts = [turn.text for turn in turns]
         speakers = _speakers(turns, given)
     elif given.marks.words is not None:
-        texts = _texts(
-            spans, _mostly_within(spans, given.marks.words) if given.marks.labels else given.marks.words
-        )
+        words = given.marks.words
+        texts = _texts(spans, _mostly_within(spans, words) if given.marks.labels else words)
     if given.presses:
         labels = key_presses.label_units(spans[:, 0], *given.presses)
     made_by = given.transcript.made_by if given.transcript else ""
@@ -216,8 +215,12 @@ def _turns(spans: np.ndarray, given: _Given, cues: list[Cue]) -> list[Turn]:
     """The kept speakers' parts of the units. Words far from every unit belong to none."""
     if not len(spans):
         return []
-    words = dealing.timed_words(spans, cues)
-    words = list(compress(words, dealing.within_reach(spans, words)))
+    if given.marks.labels:  # Its spans do not say where the speech is, and the questions lie between them.
+        words = dealing.timed_words(spans[:0], cues)
+        words = list(compress(words, dealing.holds_middles(spans, words)))
+    else:
+        words = dealing.timed_words(spans, cues)
+        words = list(compress(words, dealing.within_reach(spans, words)))
     kept = given.kept_speakers
     if kept is None:
         return dealing.turns_of(spans, words, cues)

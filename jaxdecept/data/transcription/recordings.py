@@ -2,8 +2,9 @@
 
 import json
 import logging
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -12,7 +13,7 @@ from jaxdecept.data.audio import Clip, clip_durations, clip_fingerprints
 from jaxdecept.data.segmenting.detector import detect
 from jaxdecept.data.segmenting.words import nearest_spans
 from jaxdecept.data.store import Store
-from jaxdecept.data.transcription.whisper import BATCH_SIZE, Whisper
+from jaxdecept.data.transcription.whisper import Whisper
 from jaxdecept.data.transcription.windows import Window, plan_windows, read_windows
 from jaxdecept.data.transcripts.cues import Cue
 from jaxdecept.files import cache_dir, fingerprint
@@ -90,19 +91,35 @@ class _Job:
         return fingerprint([self._sources[index], pieces, language, self._whisper.prompt(language)])
 
     def _transcribe(self, missing: list[int]) -> Iterator[tuple[int, bytes]]:
-        self._whisper.check_language()
+        self._whisper.load(len(missing))
         total = len(self._windows)
         done = total - len(missing)
         minutes = sum(self._windows[index].seconds for index in missing) / 60
         resumed = f" {done} of {total} windows are in the cache already." if done else ""
         log.info("Transcribing %.1f minutes of speech with %s.%s", minutes, self._whisper.name, resumed)
         with tqdm(None, "transcribing", total, initial=done, unit="window", leave=False, disable=None) as bar:
-            for language, batch in self._batches(missing):
-                words = self._whisper.words_of(list(batch.values()), language)
-                heard = {index: json.dumps(each).encode() for index, each in zip(batch, words, strict=True)}
+            for heard in self._side_by_side(missing):
                 self._store.write({self._key(index): data for index, data in heard.items()})
-                bar.update(len(batch))
+                bar.update(len(heard))
                 yield from heard.items()
+
+    def _side_by_side(self, missing: list[int]) -> Iterator[dict[int, bytes]]:
+        """Each batch's words by window. A few batches wait beside those that run, so no worker is idle."""
+        pool = ThreadPoolExecutor(self._whisper.workers)
+        begun: deque[Future[dict[int, bytes]]] = deque()
+        try:
+            for language, batch in self._batches(missing):
+                begun.append(pool.submit(self._hear, batch, language))
+                if len(begun) > self._whisper.workers + 1:
+                    yield begun.popleft().result()
+            while begun:
+                yield begun.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _hear(self, batch: dict[int, np.ndarray], language: str) -> dict[int, bytes]:
+        words = self._whisper.words_of(list(batch.values()), language)
+        return {index: json.dumps(each).encode() for index, each in zip(batch, words, strict=True)}
 
     def _batches(self, missing: list[int]) -> Iterator[tuple[str, dict[int, np.ndarray]]]:
         """Batches of one language each: the samples of their windows, by index."""
@@ -114,7 +131,7 @@ class _Job:
                 self._store.write({source: self._languages[source].encode()})
             language = self._languages[source]
             waiting.setdefault(language, {})[missing[place]] = samples
-            if len(waiting[language]) == BATCH_SIZE:
+            if len(waiting[language]) == self._whisper.batch_size:
                 yield language, waiting.pop(language)
         yield from waiting.items()
 

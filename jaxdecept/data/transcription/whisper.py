@@ -1,6 +1,5 @@
 """The calls of faster-whisper: the language of a window, and the words of a batch of them."""
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,10 +17,9 @@ from jaxdecept.data.transcripts.cues import Cue, whole_words
 from jaxdecept.errors import ConfigError, DataError
 
 if TYPE_CHECKING:
-    from faster_whisper import WhisperModel
     from faster_whisper.transcribe import Segment
 
-BATCH_SIZE = 4  # windows; eight that loop take nearly 2 GB with the base model
+_BATCH_SIZES = {"cpu": 2, "cuda": 8}  # windows; on a CPU, larger batches only take more memory
 FILLER_PROMPT = "Um, well, I was, uh, I was there, and, um, you know, uh, that's it."
 
 # Whisper's own signs of a text that goes round in a loop, and of one that was made up for noise.
@@ -41,6 +39,8 @@ class WhisperSettings:
     whisper_device: str = "cpu"
 
     def __post_init__(self) -> None:
+        if self.whisper_device not in _BATCH_SIZES:
+            raise ConfigError(f"Give --whisper-device as cpu or cuda, not {self.whisper_device}.")
         if self.language:
             object.__setattr__(
                 self, "language", self.language.strip().lower().replace("_", "-").split("-")[0]
@@ -53,6 +53,8 @@ class Whisper:
     def __init__(self, settings: WhisperSettings) -> None:
         self.settings = settings
         self.checkpoint = find_checkpoint(settings.model)
+        self.batch_size = _BATCH_SIZES[settings.whisper_device]
+        self.workers = 1  # how many batches it can hear at once
 
     @property
     def name(self) -> str:
@@ -65,8 +67,20 @@ class Whisper:
             return self.settings.prompt
         return FILLER_PROMPT if language == "en" else ""
 
-    def check_language(self) -> None:
-        """Refuse a language that the model does not know."""
+    def load(self, windows: int) -> None:
+        """Make the model ready to hear so many windows, and refuse a language that it does not know."""
+        from faster_whisper import WhisperModel
+
+        # Much of a batch's work is serial, so two batches on half of the cores each are quicker than one.
+        self.workers = min(math.ceil(windows / self.batch_size), core_count(), 2)
+        with self._explaining_failure():
+            self._model = WhisperModel(
+                str(self.checkpoint.folder),
+                device=self.settings.whisper_device,
+                compute_type="int8",
+                cpu_threads=core_count() // self.workers,
+                num_workers=self.workers,
+            )
         known = self._model.supported_languages
         if self.settings.language and self.settings.language not in known:
             raise ConfigError(
@@ -109,7 +123,7 @@ class Whisper:
                 audio.ravel(),
                 language,
                 clip_timestamps=places,
-                batch_size=BATCH_SIZE,
+                batch_size=self.batch_size,
                 word_timestamps=True,
                 **options,
             )
@@ -118,18 +132,6 @@ class Whisper:
                     raise ValueError("its outputs are not numbers. Unset OMP_THREAD_LIMIT, if that is set.")
                 heard[_place(segment)].append(segment)
         return heard
-
-    @functools.cached_property
-    def _model(self) -> "WhisperModel":
-        from faster_whisper import WhisperModel
-
-        with self._explaining_failure():
-            return WhisperModel(
-                str(self.checkpoint.folder),
-                device=self.settings.whisper_device,
-                compute_type="int8",
-                cpu_threads=core_count(),
-            )
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:
