@@ -9,8 +9,9 @@ html_show_copyright = False
 myst_heading_anchors = 3
 default_role = "code"
 highlight_language = "text"
+suppress_warnings = ["misc.highlighting_failure"]  # Pygments has no lexer for CSV
 
-autodoc_default_options = {"members": True}
+autodoc_default_options = {"members": True, "exclude-members": "set_fit_request, set_score_request"}
 autodoc_member_order = "bysource"
 autodoc_inherit_docstrings = False
 autodoc_typehints = "none"

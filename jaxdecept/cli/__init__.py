@@ -4,6 +4,7 @@ import argparse
 import importlib
 import io
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -50,6 +51,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Through absl, Orbax logs a traceback for each error that it also raises.
         with stopping_on_sigterm(), quiet("absl", level=logging.CRITICAL), mending_compiled_programs():
             args.command(args)
+            sys.stdout.flush()
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        return 1
     except (JaxdeceptError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
