@@ -1,6 +1,7 @@
 """Matrix products in the forms that XLA runs fastest, and a dense layer that uses them."""
 
 import functools
+import math
 
 import flax.linen as nn
 import jax
@@ -55,11 +56,17 @@ def _half_forward(axes: str, rows: jax.Array, kernel: jax.Array) -> tuple[jax.Ar
     return _wide_product(f"ri,{axes}->ro", *halves), halves
 
 
+def _half_transpose(x: jax.Array) -> jax.Array:
+    """`x.T` by way of three axes. XLA widens to float32 a product that reads a plain transpose."""
+    rows, columns = x.shape
+    return x.reshape(rows, math.gcd(columns, 2), -1).transpose(1, 2, 0).reshape(columns, rows)
+
+
 def _half_backward(axes: str, halves: _Pair, grad: jax.Array) -> _Pair:
     rows, kernel = halves
     grad = grad.astype(jnp.bfloat16)
     left, right = (rows, grad) if axes == "io" else (grad, rows)
-    by_kernel = _wide_product("lr,rk->lk", stored_transpose(left), right)
+    by_kernel = _wide_product("lr,rk->lk", _half_transpose(left), right)
     return _wide_product(f"ro,{axes}->ri", grad, kernel), by_kernel
 
 
