@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
 
-from jaxdecept import read_config
+from jaxdecept import read_config, read_corpus
 from jaxdecept.analysis.adversarial.settings import GanSettings
 from jaxdecept.cli import main
 from jaxdecept.data import write_table
@@ -22,6 +22,13 @@ PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
 def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
+
+
+def commands_of(page):
+    lines = "".join(examples(DOCS / f"{page}.md", "sh")).replace("\\\n", " ").splitlines()
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("jaxdecept ")]
+    assert commands
+    return commands
 
 
 def can_import(module):
@@ -59,13 +66,21 @@ def test_the_library_examples_run(tmp_path, monkeypatch):
         assert 0 < np.abs(gradient).max() < np.inf
 
 
+def test_the_example_of_a_branch_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": __name__}
+    for example in examples(DOCS / "extending.md", "python"):
+        exec(example, names)
+    assert names["letters"]["test"]["uar"] > 0.55
+
+
 def test_every_setting_is_documented():
     text = "".join(
         (DOCS / page).read_text("utf-8") for page in ("configs.md", "data.md", "experiments.md", "tuning.md")
     )
     keys = [
         key
-        for name in ("hybrid", "ngram", "forest")
+        for name in ("hybrid", "ngram", "forest", "probe")
         for key in flatten_dict(read_config(name).to_table(), sep=".")
     ]
     assert [key for key in keys if not re.search(rf"`(\w+\.)?{key.split('.', 1)[-1]}`", text)] == []
@@ -98,16 +113,34 @@ def users_files(small_corpus, tmp_path, monkeypatch):
 )
 def test_the_commands_run(page, tiny_encoder):
     """On the stand-ins, with a tiny encoder and less training."""
-    lines = "".join(examples(DOCS / f"{page}.md", "sh")).replace("\\\n", " ").splitlines()
-    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("jaxdecept ")]
-    assert commands
-    for words in commands:
+    for words in commands_of(page):
         words = ["calls.csv" if word == "ott" else word for word in words]
         words += ["--set", "train.epochs=1"] * (words[0] in ("train", "tune"))
         words += ["--trials", "1"] * ("--trials" in words) + ["--seeds", "2"] * ("--seeds" in words)
         if "bert" in words or any("model.encoder" in word for word in words):
             words += ["--set", f"model.encoder={tiny_encoder}"]
         assert main(words) == 0, words
+
+
+def test_the_first_steps_lead_to_both_reports(tmp_path, monkeypatch, real_data, tiny_whisper):
+    """With the smallest Whisper, and three stretches of one real recording for three people."""
+    import soundfile
+
+    monkeypatch.chdir(tmp_path)
+    Path("interviews").mkdir()
+    samples, rate = soundfile.read(real_data / "formats/mfa/acoustic_corpus.wav")
+    for name, part in zip(["ann", "bob", "cy"], np.array_split(samples, 3), strict=True):
+        soundfile.write(f"interviews/{name}.wav", part, rate)
+        assert main(["segment", f"interviews/{name}.wav", "--out", f"{name}.csv"]) == 0
+        starts = [clip.start for clip in read_corpus(f"{name}.csv").clips]
+        write_table(f"interviews/{name}.csv", {"time": starts, "key": ("TF" * 20)[: len(starts)]})
+
+    exec(*examples(DOCS / "first-steps.md", "python"), {})
+    for words in commands_of("first-steps"):
+        words += ["--set", "train.epochs=1"] * (words[0] in ("train", "crossval"))
+        words += ["--model", str(tiny_whisper)] * ("--transcribe" in words)
+        assert main(words) == 0, words
+    assert all(Path(f"runs/{run}/report.html").exists() for run in ("first", "folds", "interviews"))
 
 
 @pytest.mark.usefixtures("users_files")

@@ -94,6 +94,15 @@ def test_a_url_is_no_local_folder(trained, tmp_path, monkeypatch, capsys):
     assert files.local_path("runs/12:30/a") == Path("runs/12:30/a")
 
 
+def test_a_reader_that_stops_early_gets_no_error_message(trained, monkeypatch, capsys):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert call("predict", *trained) == 1
+    assert capsys.readouterr().err == ""
+
+
 def test_output_in_a_narrow_encoding(trained, monkeypatch):
     monkeypatch.setattr(
         sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252", write_through=True)

@@ -31,7 +31,7 @@ class FeatureSettings:
     embedding_size: PositiveCount = 64
     glove: str = ""  # a text or zip file, or "twitter"
 
-    max_pieces: Count = 0  # word pieces per window; 0 is the encoder's limit
+    max_pieces: Count = 0  # word pieces per window; 0 is the encoder's usual length
     truncate: bool = False  # keep the first window alone
     separate_sentences: bool = False
 
