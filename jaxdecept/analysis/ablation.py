@@ -105,7 +105,8 @@ def ablate(
             if with_branches or (wanted_groups and "audio" in each.columns):
                 found += swap_inputs(model, each.rows, wanted_groups, branches=with_branches, seed=seed)
             by_run += [{"run": str(each.run)} | _scores(hidden, found[0].p, each.rows) for hidden in found]
-        results = _results(by_run, groups) | {"data": corpus.source, "runs": len(studied), "hide": hide}
+        results = _results(by_run, groups)
+        results |= {"data": corpus.source, "runs": len(studied), "hide": hide}
         results["summary"] = analysis_wording.ablation(results)
         if include_seen:
             results["summary"].append(NOT_HELD_OUT)

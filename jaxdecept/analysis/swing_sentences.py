@@ -177,7 +177,8 @@ def _change_by_masks_alone(model: Classifier, rows: Corpus, lines: list[Line]) -
         texts[row] = f"{texts[row][: line['end']]} {texts[row][line['start'] :]}"
         variants.append(Variant(row, ((line["start"], line["end"]),)))
         before.append(line["p_deceptive"])
-    return float(np.mean(model.predict_masked(dataclasses.replace(rows, texts=texts), variants) - before))
+    longer = dataclasses.replace(rows, texts=tuple(texts))
+    return float(np.mean(model.predict_masked(longer, variants) - before))
 
 
 def _by_text(lines: list[Line]) -> list[list[Line]]:

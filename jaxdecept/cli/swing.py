@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Literal
 
 import jaxdecept
 from jaxdecept.cli import options
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
 
     if (args.data is None) == (args.text is None):
         raise DataError("Give either a corpus with --data, or one text with --text.")
-    unit = args.unit or "sentence"
+    unit: Literal["sentence", "word"] = args.unit or "sentence"
     if args.text is not None:
         require_text(args.run)
         corpus = read_example(args, columns_of(args.run))
@@ -41,8 +42,7 @@ def run(args: argparse.Namespace) -> None:
     else:
         corpus = options.read_data(args)
     configure_jax()
-    flags = options.masking_flags(args) | {"unit": unit}
-    results = jaxdecept.swing(args.run, corpus, args.out, **flags)
+    results = jaxdecept.swing(args.run, corpus, args.out, unit=unit, **options.masking_flags(args))
     if args.text is not None:
         print("\n".join(effects(results)))
     print(format_analysis(results, args.out) if args.out else "\n".join(results["summary"]))

@@ -41,7 +41,7 @@ def ablation(results: Mapping[str, Any]) -> bytes:
         deviations = 100 * _column(lines, f"{key}_deviation")
         axes.errorbar(np.arange(len(lines)) + shift, means, deviations, fmt="o", label=name)
     axes.axhline(100 * lines[0]["accuracy"], linestyle=":", color="grey")
-    axes.legend(frameon=False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)  # inside, its dots would pass for data
     return as_png(figure)
 
 
