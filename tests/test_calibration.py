@@ -152,3 +152,12 @@ def test_a_network_without_a_validation_part_says_that_it_is_not_calibrated(capl
     model = jaxdecept.train("dnn", speakers_corpus(1, 0), overrides=SMALL["dnn"] | {"split.validation": 0})
     assert model.metrics["training"]["calibration"] is None
     assert "not calibrated" in caplog.text
+
+
+def test_an_older_forest_keeps_its_factor_for_the_odds():
+    corpus = speakers_corpus(1, 0)
+    model = jaxdecept.train("forest", corpus, overrides=SMALL["forest"])
+    del model.weights["calibration"]
+    votes = model.predict_proba(corpus)
+    model.weights["odds_factor"] = np.array([3.0])
+    np.testing.assert_allclose(model.predict_proba(corpus), special.expit(special.logit(votes) + np.log(3)))

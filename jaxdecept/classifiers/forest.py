@@ -121,8 +121,9 @@ class ForestClassifier(Classifier):
 
     def _probabilities(self, x: trees.Rows) -> np.ndarray:
         votes = trees.votes(self.weights, x)
-        if "calibration" not in self.weights:  # older runs store none
-            return votes
+        if "calibration" not in self.weights:  # older runs store none, or only a factor for the odds
+            factor = self.weights.get("odds_factor", 1.0)
+            return (factor * votes / (1 + (factor - 1) * votes)).clip(0, 1)
         return Calibration(*self.weights["calibration"]).probabilities(self._log_odds(votes))
 
     def _log_odds(self, votes: np.ndarray) -> np.ndarray:
