@@ -80,6 +80,19 @@ def cached_analysis(
         return _read(results)
 
 
+def stored_question(kind: str, out: str | Path) -> dict[str, Any] | None:
+    """The question of the results in `out`, or else of its unfinished work. None if it holds neither."""
+    out = local_path(out)
+    marker = out / f"{kind}.json"
+    record = marker if (out / "results.json").exists() else out / "checkpoints" / _QUESTION
+    if not (marker.is_file() and record.is_file()):
+        return None
+    with rules.reading(out, "analysis"):
+        stored = _read(record)
+        rules.require_known_format(stored["format"], out)
+        return stored["question"]
+
+
 def _write(kind: str, out: Path, found: Findings) -> None:
     for name in found.obsolete:
         (out / name).unlink(missing_ok=True)
