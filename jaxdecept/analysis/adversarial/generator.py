@@ -114,7 +114,7 @@ class Generator:
         drawn = jax.vmap(jax.random.categorical)(keys, best.reshape(*scores.shape[:-1], -1))
         return jnp.asarray(self._ids)[columns[jnp.arange(len(rows)), drawn.ravel()]].reshape(drawn.shape)
 
-    def cross_entropy(self, scores: jax.Array, ids: jax.Array) -> jax.Array:
+    def cross_entropy(self, scores: jax.Array, ids: Array) -> jax.Array:
         """[B, length] the loss of the true ids; 0 where one is banned, as the unknown token is."""
         columns = self._columns(ids)
         true = jnp.take_along_axis(scores, columns[..., None], axis=-1)[..., 0]
@@ -142,7 +142,7 @@ class Generator:
     def _writable(self) -> np.ndarray:
         return self._ids[~self._is_banned]
 
-    def _columns(self, ids: jax.Array) -> jax.Array:
+    def _columns(self, ids: Array) -> jax.Array:
         """Where each id stands in `vocabulary`."""
         columns = np.searchsorted(self._ids, np.arange(self.vocabulary[-1] + 1))
         return jnp.asarray(columns, jnp.int32)[ids]

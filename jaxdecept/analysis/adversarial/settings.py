@@ -11,7 +11,7 @@ from jaxdecept.settings import NonNegative, Positive, PositiveCount, build
 
 # Adam moves every weight by about its rate, so a layer's output moves in proportion to its width.
 _RATE_TIMES_WIDTH = 0.1
-_DISCRIMINATORS_SHARE = 0.1  # of the generator's automatic rate
+_DISCRIMINATORS_SHARE = 0.05  # of the generator's automatic rate
 
 PAPER_RECIPE = {
     "recipe": "paper",
@@ -38,7 +38,7 @@ class GanSettings:
     top_k: PositiveCount = 100
     training_samples: Literal["gaps", "whole"] = "gaps"  # fill a real crop's gaps at once, or write all of it
     vocabulary: Literal["corpus", "encoder"] = "corpus"  # the word pieces that the generator may write
-    adversarial_weight: NonNegative = 1.0
+    adversarial_weight: NonNegative = 2.0
     masked_lm_weight: NonNegative = 1.0
     generator_learning_rate: Positive | Literal["auto"] = "auto"
     discriminator_learning_rate: NonNegative | Literal["auto"] = "auto"

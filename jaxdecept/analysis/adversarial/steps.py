@@ -41,8 +41,8 @@ class Moment(NamedTuple):
 
 
 class LossWeights(NamedTuple):
-    adversarial: ArrayLike
-    masked_lm: ArrayLike
+    adversarial: float
+    masked_lm: float
 
 
 class Crops(NamedTuple):

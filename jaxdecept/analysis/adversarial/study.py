@@ -17,7 +17,7 @@ from jaxdecept.analysis.adversarial.adversaries import Adversaries, Pair
 from jaxdecept.analysis.adversarial.findings import Line, findings, pieces_of
 from jaxdecept.analysis.adversarial.generator import Generator
 from jaxdecept.analysis.adversarial.settings import PAPER_RECIPE, GanSettings
-from jaxdecept.analysis.folder import Findings, cached_analysis
+from jaxdecept.analysis.folder import Findings, cached_analysis, stored_question
 from jaxdecept.batch import Weights, flat
 from jaxdecept.classifiers.neural import NeuralClassifier
 from jaxdecept.data import Corpus, CorpusSource, read_corpus
@@ -52,7 +52,9 @@ def gan(
     own = {key.removeprefix("gan."): given.pop(key) for key in list(given) if key.startswith("gan.")}
     if "seed" in given:
         own["seed"] = given.pop("seed")
-    predates_recipes = not overwrite and _predates_recipes(files.local_path(out))
+    # Release 90a95f0 had only the paper's recipe. The commands that made its folders still open them.
+    stored = None if overwrite else stored_question("gan", out)
+    predates_recipes = stored is not None and ("recipe" not in stored["gan"] or "predates_recipes" in stored)
     if predates_recipes and "recipe" not in own:
         log.info("%s was begun with the paper's recipe, and keeps it. A new folder gets today's.", out)
         own["recipe"] = "paper"
@@ -63,30 +65,24 @@ def gan(
         raise ConfigError(
             f"A GAN starts from a bert run, and {run} is {RunFolder(run).read_config().model.kind}."
         )
-    untrained, pretrained = pretrained_generator(judge, stream, settings)
+    generator, pretrained = pretrained_generator(judge, stream, settings)
     corpus = read_corpus(corpus, like=RunFolder(run).read_reading())
     texts = _training_pieces(RunFolder(run), corpus, stream, settings.length)
     tagging.check_data()
-    generator = untrained
     if settings.vocabulary == "corpus":
-        generator = untrained.limited_to(np.concatenate([*texts[0], *texts[1]]))
-    before = Adversaries(untrained, judge.module, judge.devices, settings)
+        generator = generator.limited_to(np.concatenate([*texts[0], *texts[1]]))
     adversaries = Adversaries(generator, judge.module, judge.devices, settings)
-    discriminator = flat(jax.device_get(judge.variables))
+    first = Pair(generator.own_weights(pretrained), flat(jax.device_get(judge.variables)))
 
     def train_class(label: int, scratch: Path) -> tuple[list[Line], list[Line]]:
         """The samples from before and after training, and each step's measures."""
         name = CLASSES[label]
         log.info("The %s GAN, on crops of %d training rows", name, len(texts[label]))
         checkpoints = Checkpoints(scratch / name, seconds=settings.checkpoint_seconds)
-        first = Pair(generator.own_weights(pretrained), discriminator)
         last, progress = adversaries.train(first, label, texts[label], checkpoints)
         files.write_arrays(scratch, generator.whole_weights(last.generator, pretrained), f"{name}-generator")
-        drawn = {
-            "before": before.sample(Pair(pretrained, discriminator), label),
-            "after": adversaries.sample(last, label),
-        }
-        lines = [line for stage in drawn for line in _judged(judge, stream, name, stage, *drawn[stage])]
+        lines = _judged(judge, stream, name, "before", *adversaries.sample(first, label))
+        lines += _judged(judge, stream, name, "after", *adversaries.sample(last, label))
         return lines, progress.history
 
     def find(scratch: Path) -> Findings:
@@ -114,16 +110,6 @@ def gan(
         question["predates_recipes"] = True
     assumed = {f"gan.{key}": value for key, value in PAPER_RECIPE.items()}
     return cached_analysis("gan", out, question, find, overwrite=overwrite, assumed=assumed)
-
-
-def _predates_recipes(out: Path) -> bool:
-    """Whether the folder was begun by release 90a95f0, which had only the paper's recipe."""
-    record = out / "gan.json"
-    if not record.is_file():
-        return False
-    with rules.reading(out, "analysis"):
-        question = json.loads(record.read_bytes())["question"]
-        return "recipe" not in question["gan"] or "predates_recipes" in question
 
 
 def pretrained_generator(
