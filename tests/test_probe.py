@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from sklearn.linear_model import Ridge
+from sklearn.metrics import roc_auc_score
 
 import jaxdecept
 from jaxdecept.classifiers import probe, ridge
+from jaxdecept.classifiers.protocol import Task
+from jaxdecept.config.factory import make_classifier
+from jaxdecept.data import Split
 from jaxdecept.errors import ConfigError, DataError
 from jaxdecept.features.masking import Variant
 from jaxdecept.inputs.activations import Activations
@@ -42,14 +46,24 @@ def test_ridges_equal_scikit_learns(monkeypatch, most_rows):
     fitted = np.arange(40) < 30
     found = ridge.fit_ridges(x, targets, np.stack([weights, weights * fitted]), np.array([0.3, 5]))
 
-    centred = x - np.average(x.astype(float), axis=0, weights=weights)
-    z = centred / np.sqrt((centred**2).sum(axis=0) / 40 * 70)
-    intercept = np.average(targets, weights=weights)
+    z = x / (x.astype(float).std(axis=0) * 70**0.5)
+    shift = np.average(targets, weights=weights) - np.average(targets, weights=weights * fitted)
     for place, penalty in enumerate([0.3, 5]):
         whole = Ridge(penalty).fit(z, targets, weights).predict(z)
         np.testing.assert_allclose(x @ found.kernels[place] + found.biases[place], whole, atol=1e-3)
-        part = Ridge(penalty, fit_intercept=False).fit(z[:30], targets[:30] - intercept, weights[:30])
-        np.testing.assert_allclose(found.scores[1, place], part.predict(z) + intercept, atol=1e-3)
+        part = Ridge(penalty).fit(z[:30], targets[:30], weights[:30])
+        np.testing.assert_allclose(found.scores[1, place], part.predict(z) + shift, atol=1e-3)
+
+
+def test_inner_folds_find_nothing_in_noise_at_ten_to_one(tiny_encoder, monkeypatch):
+    noise = np.random.default_rng(0).normal(size=(430, 4000)).astype(np.float16)
+    monkeypatch.setattr(Activations, "encode", lambda *_: noise)
+    labels = (np.arange(430) % 11 == 0).astype(int)
+    corpus = jaxdecept.Corpus(texts=[f"text {row}" for row in range(430)], labels=labels)
+    model = make_classifier(jaxdecept.read_config("probe", settings(tiny_encoder)))
+    fitted = model.fit(Task.alone(corpus, Split(np.arange(330), np.arange(0), np.arange(330, 430))))
+    assert roc_auc_score(labels[:330], fitted.out_of_fold) < 0.65
+    assert np.abs(fitted.test["main"] - 0.5).max() < 0.2
 
 
 def test_folds_share_one_pass_and_later_jobs_find_it_by_content(

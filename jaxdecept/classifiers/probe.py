@@ -64,8 +64,8 @@ class ProbeClassifier(Classifier):
         labels = np.asarray(train.labels)
         groups = groups_of(task, task.split.train)
         folds = inner_folds(labels, groups, self._seed) if can_hold_out(labels) else np.full(len(labels), -1)
-        weights = class_balance(labels) if self._class_weights else np.ones(len(labels))
-        sets = np.stack([weights, *(weights * (folds != fold) for fold in range(folds.max() + 1))])
+        masks = np.ones(len(labels), bool), *(folds != fold for fold in range(folds.max() + 1))
+        sets = np.stack([self._row_weights(labels, mask) for mask in masks])
         ridges = fit_ridges(x[task.split.train], 2 * labels - 1, sets, np.array(self.settings.penalties))
 
         scores = np.where(folds >= 0, ridges.scores[1 + folds, :, np.arange(len(labels))].T, np.nan)
@@ -92,6 +92,12 @@ class ProbeClassifier(Classifier):
 
     def _predict_masked(self, corpus: Corpus, variants: Sequence[Variant]) -> np.ndarray:
         return self._probabilities(self.activations.encode_masked(corpus, variants))
+
+    def _row_weights(self, labels: np.ndarray, is_fitted: np.ndarray) -> np.ndarray:
+        weights = is_fitted.astype(float)
+        if self._class_weights:
+            weights[is_fitted] = class_balance(labels[is_fitted])
+        return weights
 
     def _probabilities(self, x: np.ndarray) -> np.ndarray:
         """A row at a time, so that the rows are never all held in a wider type."""

@@ -24,7 +24,8 @@ class Ridges(NamedTuple):
 def fit_ridges(x: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray) -> Ridges:
     """Fit `targets` [N] from `x` [N, F], under each of the `penalties` and each set of `weights` [sets, N].
 
-    A weight of 0 holds a row out. The first set gives the features' means and the intercept for all.
+    A weight of 0 holds a row out. Each set centres the features on its own weighted mean, since a shared one
+    would carry the held-out rows' class weights, and so their labels. All sets add the first's mean target.
     Rows are scaled to a mean squared length of about 1, so a penalty means the same for any F.
     """
     arrays = (np.asarray(each, np.float32) for each in (targets, weights, penalties))
@@ -37,29 +38,39 @@ def _fit(
     x: jax.Array, targets: jax.Array, weights: jax.Array, penalties: jax.Array, *, by_gram: bool
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """It solves for a coefficient of each row, since features usually outnumber rows."""
-    shares = weights[0] / weights[0].sum()
     x = x.astype(jnp.float32)
-    means = shares @ x
+    means = x.mean(axis=0)
     x = x - means
     deviations = jnp.sqrt(jnp.mean(x**2, axis=0))
     deviations = jnp.maximum(deviations, _LEAST_DEVIATION * deviations.mean())
     scales = jnp.where(deviations > 0, 1 / (deviations * x.shape[1] ** 0.5), 0)
     x = x * scales
-    intercept = shares @ targets
     gram = x @ x.T if by_gram else None
 
     def scores_from(coefficients: jax.Array) -> jax.Array:
         return (coefficients @ x) @ x.T if gram is None else coefficients @ gram
 
-    def solve(roots: jax.Array, penalty: jax.Array) -> jax.Array:
+    def solve(weights: jax.Array, penalty: jax.Array) -> jax.Array:
+        roots = jnp.sqrt(weights)
+        shares = weights / weights.sum()
+
+        def coefficients_from(solution: jax.Array) -> jax.Array:
+            return roots * solution - shares * (roots @ solution)
+
+        def centred(scores: jax.Array) -> jax.Array:
+            return roots * (scores - shares @ scores)
+
         solution, _ = jax.scipy.sparse.linalg.cg(
-            lambda v: roots * scores_from(roots * v) + penalty * v,
-            roots * (targets - intercept),
+            lambda v: centred(scores_from(coefficients_from(v))) + penalty * v,
+            centred(targets),
             tol=_TOLERANCE,
             maxiter=_MOST_STEPS,
         )
-        return roots * solution
+        return coefficients_from(solution)
 
-    coefficients = jax.vmap(jax.vmap(solve, (None, 0)), (0, None))(jnp.sqrt(weights), penalties)
+    coefficients = jax.vmap(jax.vmap(solve, (None, 0)), (0, None))(weights, penalties)
+    scores = scores_from(coefficients)
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    intercepts = shares[0] @ targets - jnp.einsum("sn,spn->sp", shares, scores)
     kernels = (coefficients[0] @ x) * scales
-    return scores_from(coefficients) + intercept, kernels, intercept - kernels @ means
+    return scores + intercepts[..., None], kernels, intercepts[0] - kernels @ means
