@@ -12,6 +12,7 @@ from jaxdecept.classifiers.linear import LinearClassifier
 from jaxdecept.classifiers.protocol import Fitted, Task
 from jaxdecept.data import Split
 from jaxdecept.errors import ConfigError, DataError
+from jaxdecept.runs.identity import config_changes
 from jaxdecept.runs.run_folder import RunFolder
 
 MEMBERS = {"sound": {"preset": "forest", "model": {"trees": 20}}, "words": {"preset": "ngram"}}
@@ -85,6 +86,17 @@ def test_no_member_learns_the_rows_that_score_a_trial_or_lie_outside_a_curves_sh
     space = {"tune.trials": 1, "tune.space": {"model.members.words.model.c": {"low": 0.1, "high": 1.0}}}
     jaxdecept.tune(FUSION, small_corpus, tmp_path / "search", overrides=space)
     assert not set(splits[0].train) & set(splits[0].test)
+
+
+def test_a_fusion_has_a_validation_part_only_for_a_network():
+    with_network = {"model.members.encoder.preset": "bert"}
+    assert not jaxdecept.read_config("fusion", with_network).split.train_on_validation
+    asked = jaxdecept.read_config("fusion", with_network | {"split.train_on_validation": True})
+    assert asked.split.train_on_validation
+    assert jaxdecept.read_config("fusion").split.train_on_validation
+    stored = jaxdecept.read_config(FUSION, {"split.train_on_validation": False})
+    assert not stored.split.train_on_validation
+    assert not config_changes(stored.to_table(), jaxdecept.read_config(FUSION))
 
 
 def test_overrides_reach_the_members():

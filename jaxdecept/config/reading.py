@@ -117,14 +117,24 @@ def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
     kind = _kind_of(table.get("model"), "model", BRANCHES | _MODELS)
     if kind is FusionSettings:
         members = _take_members(table, overrides or {})
-        return dataclasses.replace(
-            build(Config, table, hints={"model": kind}), model=FusionSettings(members=members)
-        )
+        config = build(Config, table, hints={"model": kind})
+        config = dataclasses.replace(config, model=FusionSettings(members=members))
+        has_network = any(isinstance(member.model, Architecture) for member in members.values())
+        if has_network or "train_on_validation" in table.get("split", {}):
+            return config
+        return _trained_on_validation(config)
     if kind is NetworkSettings:
         branches = _take_branches(table["model"])
         config = build(Config, table, hints={"model": kind})
         return dataclasses.replace(config, model=dataclasses.replace(config.model, branches=branches))  # type: ignore[type-var,call-arg]
     return build(Config, table, hints={"model": kind})
+
+
+def _trained_on_validation(config: Config) -> Config:
+    """The default for a fusion without a network, whose members all train on those rows anyway."""
+    split = dataclasses.replace(config.split, train_on_validation=True)
+    formerly = {**config.formerly, "split.train_on_validation": False}
+    return dataclasses.replace(config, split=split, formerly=formerly)
 
 
 def _kind_of(table: object, name: str, known: Mapping[str, type]) -> type:
