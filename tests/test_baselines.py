@@ -15,6 +15,7 @@ from jaxdecept.config.factory import make_classifier
 from jaxdecept.data import Split
 from jaxdecept.errors import DataError
 from jaxdecept.features.text.words import tokenize
+from jaxdecept.inputs import character_ngrams
 from jaxdecept.runs.baselines import _by_thresholds
 from tests.fitting import fit
 
@@ -115,6 +116,15 @@ def test_characters_are_kept_only_where_inner_folds_show_that_they_help(cue, cha
     model, record = saved_and_restored("ngram", {}, corpus.take(range(100)), tmp_path)
     assert record["ngrams"]["characters"] == characters
     np.testing.assert_array_equal(model.predict_proba(texts[100:]) > 0.5, labels[100:])
+
+
+def test_characters_are_counted_alike_in_chunks(small_corpus, monkeypatch):
+    ngrams = character_ngrams.CharacterNgrams(4)
+    texts = ["", *small_corpus.texts, ""]
+    whole = ngrams.fit(texts, min_texts=2)
+    monkeypatch.setattr(character_ngrams, "_CHARACTERS_AT_ONCE", 100)
+    np.testing.assert_array_equal(ngrams.count(texts).toarray(), whole.toarray())
+    assert ngrams.count([]).shape == (0, whole.shape[1])
 
 
 def test_texts_without_words_are_refused():

@@ -1,5 +1,6 @@
 """Texts as sparse rows of character n-grams, which keep case, punctuation and the edges of words."""
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from jaxdecept.features.text.words import normalized
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
+_CHARACTERS_AT_ONCE = 500_000  # looking up their n-grams takes about 200 bytes for each
 _HIDDEN = "\0"  # no n-gram that holds it is counted
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -37,6 +39,13 @@ class CharacterNgrams:
 
     def count(self, texts: Sequence[str]) -> "csr_matrix":
         """[texts, keys] how often each text holds each n-gram."""
+        from scipy import sparse
+
+        chunks = np.cumsum([len(text) for text in texts]) // _CHARACTERS_AT_ONCE
+        edges = 0, *(np.flatnonzero(np.diff(chunks)) + 1), len(texts)
+        return sparse.vstack([self._count(texts[a:b]) for a, b in itertools.pairwise(edges)], "csr")
+
+    def _count(self, texts: Sequence[str]) -> "csr_matrix":
         rows, keys = self._find(texts)
         columns = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         known = self.keys[columns] == keys
