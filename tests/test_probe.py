@@ -66,6 +66,13 @@ def test_inner_folds_find_nothing_in_noise_at_ten_to_one(tiny_encoder, monkeypat
     assert np.abs(fitted.test["main"] - 0.5).max() < 0.2
 
 
+@pytest.mark.parametrize("deceptive", [9, 29])
+def test_texts_that_are_all_equal_give_a_half(tiny_encoder, small_corpus, deceptive):
+    estimator = jaxdecept.Estimator("fusion", settings(tiny_encoder))
+    estimator.fit([small_corpus.texts[0]] * 60, np.arange(60) < deceptive)
+    np.testing.assert_allclose(estimator.predict_proba(["", *small_corpus.texts[:9]]), 0.5, atol=0.01)
+
+
 def test_folds_share_one_pass_and_later_jobs_find_it_by_content(
     small_corpus, tiny_encoder, tmp_path, encoded_rows
 ):

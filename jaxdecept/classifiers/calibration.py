@@ -20,6 +20,7 @@ _FOLDS = 5
 _ENOUGH = 1000  # independent rows of each class; further folds would hardly change two numbers
 _EVEN_SHARE = 0.45  # with this share in the rarer class, a middle would add more noise than it removes
 _LEAST_SLOPE = 0.01
+_ROUNDING = 1e-6  # scores this near 0 are rounding errors, which no slope may magnify
 # The sizes that a typical row's log-odds may have, and a half-Cauchy prior over these steps of a log scale.
 _SIZES = np.geomspace(0.01, 100, 160)
 _PRIOR = _SIZES / (1 + _SIZES**2)
@@ -121,7 +122,7 @@ def supported_slope(
         candidates: Among how many models these same rows chose this one, as they do among epochs. The best
             of many looks good by luck, so the odds that it tells something are divided by their number.
     """
-    if not scores.any():
+    if not (np.abs(scores) > _ROUNDING).any():
         return _LEAST_SLOPE
     scores = np.asarray(scores, np.float64)
     worth = _row_worth(scores, labels, groups)

@@ -109,5 +109,6 @@ class ProbeClassifier(Classifier):
         if len(corpus) > most:
             raise DataError(
                 f"{corpus.source} has {len(corpus):,} rows, and a probe on these layers takes {most:,} at "
-                f"most. Read fewer layers, as with --set 'model.layers=[{self.activations.layers[-1]}]'."
+                f"most. Read fewer layers, as with --set 'model.layers=[{self.activations.layers[-1]}]'. "
+                "In a fusion, that key is model.members.NAME.model.layers."
             )

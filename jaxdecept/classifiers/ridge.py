@@ -42,8 +42,9 @@ def _fit(
     means = x.mean(axis=0)
     x = x - means
     deviations = jnp.sqrt(jnp.mean(x**2, axis=0))
+    rows_differ = deviations.mean() > jnp.finfo(jnp.float16).eps * jnp.abs(means).mean()  # beyond rounding
     deviations = jnp.maximum(deviations, _LEAST_DEVIATION * deviations.mean())
-    scales = jnp.where(deviations > 0, 1 / (deviations * x.shape[1] ** 0.5), 0)
+    scales = jnp.where(rows_differ, 1 / (deviations * x.shape[1] ** 0.5), 0)
     x = x * scales
     gram = x @ x.T if by_gram else None
 
