@@ -185,6 +185,23 @@ def test_the_errors_name_the_extra_and_the_command(tmp_path, monkeypatch, capsys
     assert "'.[speech]'" in capsys.readouterr().err
 
 
+def test_a_row_does_not_get_the_words_of_a_neighbour_that_keeps_its_text(
+    interview, tiny_whisper, monkeypatch
+):
+    words = [Cue(1.7, 2, "you?"), Cue(2.2, 3, "Home.")]
+    monkeypatch.setattr("jaxdecept.data.transcription.rows.transcribe_recordings", lambda *_: [words])
+    table = {"audio": [str(interview)] * 2, "start": [0, 2], "end": [2, 4], "text": ["Where were you?", ""]}
+    assert jaxdecept.transcribe(table, model=tiny_whisper).texts == ("Where were you?", "Home.")
+
+
+def test_units_in_which_no_word_is_heard_are_mentioned(tiny_whisper, tmp_path, capsys):
+    time = np.arange(3 * 16000) / 16000
+    soundfile.write(tmp_path / "a.wav", 0.3 * (time % 2 > 1) * np.sin(1500 * time), 16000)
+    options = "--silence-db", 30, "--transcribe", "--model", tiny_whisper
+    assert call("segment", tmp_path / "a.wav", *options, "--out", tmp_path / "units.csv") == 0
+    assert "No words were heard" in capsys.readouterr().err
+
+
 def test_rows_may_overlap_and_words_between_rows_belong_to_none():
     words = [Cue(1, 2, "one"), Cue(3.05, 3.25, "late"), Cue(5, 6, "question"), Cue(8, 9, "two")]
     spans = np.array([[7, 9], [0, 3], [0, 2], [8.5, 20]])

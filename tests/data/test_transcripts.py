@@ -60,6 +60,15 @@ FORMS = {
     "teams.vtt": subtitles("<v {speaker}>{text}</v>", point=".", head="WEBVTT\n\nNOTE a\n\n").replace(
         "&", "&amp;"
     ),
+    "brackets.srt": subtitles("[{speaker}] {text}"),
+    "cpp.json": json.dumps(
+        {
+            "transcription": [
+                {"offsets": {"from": start * 1000, "to": end * 1000}, "text": f" {text}", "speaker": name}
+                for start, end, text, name in SAID
+            ]
+        }
+    ),
     "segments.json": json.dumps({"segments": [cue._asdict() for cue in SAID]}),
 }
 
@@ -127,6 +136,30 @@ def test_other_writers_of_whispers_json(tmp_path):
     assert read({"text": "No", "words": [{"word": "No", "start": 1, "end": 2}]}) == [(1, 2, "No")]
     lines = [{"offsets": {"from": 500, "to": 900}, "text": text} for text in (" No", " [BLANK_AUDIO]")]
     assert read({"transcription": lines}) == [(0.5, 0.9, "No")]
+    tokens = enumerate(["", " No", ",", " an", " al", "ibi"])
+    lines = [{"offsets": {"from": 1000 * at, "to": 1000 * at + 1000}, "text": text} for at, text in tokens]
+    assert read({"transcription": lines}) == [(1, 3, "No,"), (3, 4, "an"), (4, 6, "alibi")]
+
+
+LONG_NAME = "Dr. Ann Lee - Penn State (she/her)"
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        # Each subtitle is named, unless its speaker is unknown.
+        [("Bo: ", "Bo"), *[("jsmith: ", "jsmith")] * 2, *[(f"{LONG_NAME}: ", LONG_NAME)] * 2, ("", "")],
+        [*[("[SPEAKER_00]: ", "SPEAKER_00")] * 3, ("", ""), ("[SPEAKER_01]: ", "SPEAKER_01")],
+        # Only a change of speaker is named.
+        [("Bo: ", "Bo"), ("", "Bo"), ("ANN: ", "ANN"), ("", "ANN"), ("ANN: ", "ANN"), ("", "ANN")],
+        [("[Music] ", ""), ("[Laughter] ", ""), ("♪\n", "")],
+    ],
+)
+def test_no_subtitle_goes_to_another_speaker(tmp_path, said):
+    cues = [Cue(at, at + 1, f"{written}Well.") for at, (written, _) in enumerate(said)]
+    (tmp_path / "a.srt").write_text(subtitles("{text}", cues), "utf-8")
+    expected = [("Well.", speaker) for _, speaker in said]
+    assert [cue[2:] for cue in read_transcript(tmp_path / "a.srt", 12).cues] == expected
 
 
 def test_a_cue_that_runs_into_its_neighbours_speech_leaves_no_word_there(segment):
@@ -169,6 +202,40 @@ def test_a_murmur_within_an_answer_does_not_divide_it(segment):
 def test_elans_tiers_can_be_named(segment):
     units, _ = segment("a.eaf", words="translation", keep_speaker="Ann")
     assert units == [(3, 4, "Zu"), (4.5, 5.5, "Hause")]
+
+
+def test_elans_notes_are_no_speech_and_its_offsets_are_added(segment, tmp_path):
+    import pympi
+
+    file = pympi.Eaf()
+    file.add_linked_file("file:///C:/My%20study/a.mp4", mimetype="video/mp4", time_origin=500)
+    file.add_linked_file("file:///C:/My%20study/A.wav", time_origin=2000)
+    for tier, text in ("Ann", "At home"), ("Comments", "looks away"), ("ref@Bo", "story.001"):
+        file.add_tier(tier)
+        file.add_annotation(tier, 1000, 2000, text)
+    file.to_file(tmp_path / "b.eaf")
+    assert segment("b.eaf", keep_speaker="Ann")[0] == [(3, 4, "At home")]
+    assert read_transcript(tmp_path / "b.eaf", 12, recording=tmp_path / "a.mp4").cues == [
+        (1.5, 2.5, "At home", "Ann")
+    ]
+    with pytest.raises(DataError, match=r"different offsets: a\.mp4, A\.wav"):
+        read_transcript(tmp_path / "b.eaf", 12, recording=tmp_path / "other.wav")
+
+
+def test_a_subfolder_stays_one_speaker_whatever_its_transcripts_call_that_person(segment, tmp_path):
+    folder = tmp_path / "in"
+    alone = json.dumps({"segments": [SAID[1]._asdict()]})
+    for name, text in (
+        ("ann/1", FORMS["segments.json"]),
+        ("ann/2", alone),
+        ("cy/1", FORMS["segments.json"]),
+    ):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.wav").write_bytes((tmp_path / "a.wav").read_bytes())
+        (folder / f"{name}.json").write_text(text)
+        (folder / f"{name}.tsv").write_text("time\tkey\n3.5\tT\n7.5\tF")
+    jaxdecept.segment(folder, tmp_path / "units.csv", transcript=folder, keypresses=folder, silence_db=30)
+    assert set(jaxdecept.read_corpus(tmp_path / "units.csv").speakers) == {"ann", "cy/Ann", "cy/Bo"}
 
 
 def test_a_tier_of_labels_takes_its_words_from_a_transcript(segment, tmp_path):

@@ -39,7 +39,12 @@ def find_interviews(
     if not names:
         raise DataError(f"{audio} holds no recordings. Their names must end in {', '.join(AUDIO_SUFFIXES)}.")
 
-    def companions(given: str | Path | None, suffixes: Collection[str], option: str) -> Sequence[Path | None]:
+    def companions(
+        given: str | Path | None,
+        suffixes: Collection[str],
+        option: str,
+        transcripts: Collection[Path | None] = (),
+    ) -> Sequence[Path | None]:
         if given is None:
             return [None] * len(names)
         if (path := local_path(given)).is_dir():
@@ -47,7 +52,7 @@ def find_interviews(
             if option == "--transcript":
                 found = _fullest_transcripts(names, found)
             elif option == "--keypresses" and transcript:
-                found = {name: _without_whispers(files) for name, files in found.items()}
+                found = {name: _without_whispers(files, transcripts) for name, files in found.items()}
             return _one_each(names, found, path, suffixes)
         if len(names) > 1 or not path.is_file():
             wanted = "a folder with a file for each recording" if len(names) > 1 else "a file that exists"
@@ -57,7 +62,7 @@ def find_interviews(
     recordings = _one_each(names, names, audio, AUDIO_SUFFIXES)
     grids = companions(textgrid, _TEXTGRID, "--textgrid")
     transcripts = companions(transcript, TRANSCRIPT_SUFFIXES, "--transcript")
-    keys = companions(presses, TABLE_SUFFIXES, "--keypresses")
+    keys = companions(presses, TABLE_SUFFIXES, "--keypresses", set(transcripts))
     return list(map(Interview, names, recordings, grids, keys, transcripts))
 
 
@@ -79,7 +84,8 @@ def _fullest_transcripts(names: Collection[str], found: dict[str, list[Path]]) -
     return chosen
 
 
-def _without_whispers(files: list[Path]) -> list[Path]:
+def _without_whispers(files: list[Path], transcripts: Collection[Path | None]) -> list[Path]:
+    files = [file for file in files if file not in transcripts]
     return [file for file in files if file.suffix.lower() not in _ALSO_FROM_WHISPER] or files
 
 

@@ -129,7 +129,8 @@ def _as_corpus(names: list[str], found: list[Units], settings: UnitSettings, sou
         log.warning("No speech was found in %s.", ", ".join(silent))
     has_words = any(each.texts for each in found)
     labels = [each.labels[index] for each, _, index in rows if each.labels is not None]
-    speakers = [_speaker(*row, settings.speaker, is_alone=len(found) == 1) for row in rows]
+    by_name = dict(zip(names, _speakers(names, found, settings.speaker), strict=True))
+    speakers = [by_name[name][index] for _, name, index in rows]
     makers = [each.transcribed_by for each, _, _ in rows]
     return Corpus(
         ids=[f"{name}-{index + 1}" for _, name, index in rows],
@@ -142,14 +143,29 @@ def _as_corpus(names: list[str], found: list[Units], settings: UnitSettings, sou
     )
 
 
-def _speaker(units: Units, name: str, index: int, given: str | None, *, is_alone: bool) -> str:
-    """One person alone in the only recording gets no name, since no split could keep that person apart."""
-    in_transcript = units.speakers[index] if units.speakers else ""
-    if given or is_alone:
-        return given or in_transcript
-    person = name.split("/")[0]
-    # A transcript's names, such as SPEAKER_00, may mean other people in the next one.
-    return f"{person}/{in_transcript}" if in_transcript else person
+def _speakers(names: list[str], found: list[Units], given: str | None) -> list[list[str]]:
+    """The speaker of each unit of each recording.
+
+    One person alone in the only recording gets no name, since no split could keep that person apart. In a
+    folder, a transcript's names, such as SPEAKER_00, may mean other people in the next recording. So they
+    follow the file's or subfolder's name, and only if all of its transcripts have the same ones: otherwise
+    a split would take one person for several.
+    """
+    if given:
+        return [[given] * len(units.spans) for units in found]
+    if len(found) == 1:
+        return [found[0].speakers or [""] * len(found[0].spans)]
+    people = [name.split("/")[0] for name in names]
+    named: dict[str, set[frozenset[str]]] = {}
+    for person, units in zip(people, found, strict=True):
+        named.setdefault(person, set()).add(frozenset(units.speakers or ()) - {""})
+    speakers = []
+    for person, units in zip(people, found, strict=True):
+        if units.speakers and len(named[person]) == 1:
+            speakers.append([f"{person}/{name}" if name else person for name in units.speakers])
+        else:
+            speakers.append([person] * len(units.spans))
+    return speakers
 
 
 def _facts(corpus: Corpus, found: list[Units]) -> dict[str, Any]:

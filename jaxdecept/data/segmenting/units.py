@@ -161,7 +161,9 @@ def _read(interview: Interview, seconds: float, settings: UnitSettings, labelled
     transcript = None
     kept = None
     if path := interview.transcript:
-        transcript = read_transcript(path, seconds, tiers=settings.words, encoding=settings.encoding)
+        transcript = read_transcript(
+            path, seconds, recording=interview.audio, tiers=settings.words, encoding=settings.encoding
+        )
         kept = choose_speakers(
             transcript.cues,
             path,
@@ -192,6 +194,8 @@ def _units(given: _Given, settings: UnitSettings) -> Units:
         texts = _texts(spans, _mostly_within(spans, words) if given.marks.labels else words)
     if given.presses:
         labels = key_presses.label_units(spans[:, 0], *given.presses)
+    if settings.transcribe and texts and not any(texts):
+        log.warning("No words were heard in %s, so its units have no text.", given.interview.audio)
     made_by = given.transcript.made_by if given.transcript else ""
     return Units(given.interview.audio, given.seconds, spans, texts, labels, given.presses, speakers, made_by)
 

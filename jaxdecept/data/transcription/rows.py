@@ -59,7 +59,7 @@ def transcribe(
         log.info("Every row has a text already. Those move to the column original_text.")
         rows = list(range(len(corpus)))
         metadata["original_text"] = tuple(texts)
-    for row, text in zip(rows, _texts([clips[row] for row in rows], whisper), strict=True):
+    for row, text in zip(rows, _texts(clips, rows, whisper), strict=True):
         texts[row] = text
         makers[row] = whisper.name
     if silent := [row for row in rows if not texts[row]]:
@@ -89,17 +89,23 @@ def _check_output(out: Path, corpus: Corpus, overwrite: bool) -> None:
         )
 
 
-def _texts(clips: Sequence[Clip], whisper: Whisper) -> list[str]:
-    """Clips of one recording share its transcription."""
+def _texts(clips: Sequence[Clip], rows: Sequence[int], whisper: Whisper) -> list[str]:
+    """The texts of these rows. Those of one recording share its transcription.
+
+    Its other rows are dealt their words too, so that a neighbour does not get them.
+    """
+    is_wanted = np.isin(np.arange(len(clips)), rows)
     parts: dict[Clip, list[int]] = {}
-    for index, clip in enumerate(clips):
-        parts.setdefault(dataclasses.replace(clip, start=None, end=None), []).append(index)
-    spans = [np.array([clips[index].span() for index in indices]) / SAMPLE_RATE for indices in parts.values()]
+    for row, clip in enumerate(clips):
+        parts.setdefault(dataclasses.replace(clip, start=None, end=None), []).append(row)
+    parts = {recording: own for recording, own in parts.items() if is_wanted[own].any()}
+    spans = [np.array([clips[row].span() for row in own]) / SAMPLE_RATE for own in parts.values()]
+    wanted = [own_spans[is_wanted[own]] for own, own_spans in zip(parts.values(), spans, strict=True)]
     texts: dict[int, str] = {}
-    heard = transcribe_recordings(list(parts), whisper, spans)
-    for indices, own_spans, words in zip(parts.values(), spans, heard, strict=True):
-        texts.update(zip(indices, texts_of_rows(own_spans, words), strict=True))
-    return [texts[index] for index in range(len(clips))]
+    heard = transcribe_recordings(list(parts), whisper, wanted)
+    for own, own_spans, words in zip(parts.values(), spans, heard, strict=True):
+        texts.update(zip(own, texts_of_rows(own_spans, words), strict=True))
+    return [texts[row] for row in rows]
 
 
 def texts_of_rows(spans: np.ndarray, words: Sequence[Cue]) -> list[str]:

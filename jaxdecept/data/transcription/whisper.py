@@ -162,7 +162,5 @@ def _words(segment: "Segment") -> list[Cue]:
     if segment.no_speech_prob > _NO_SPEECH_PROBABILITY and segment.avg_logprob < _UNSURE_LOG_PROBABILITY:
         return []
     offset = _place(segment) * WINDOW_SECONDS
-    return whole_words(
-        Cue(round(word.start - offset, 2), round(word.end - offset, 2), word.word)
-        for word in segment.words or ()
-    )
+    words = [Cue(round(x.start - offset, 2), round(x.end - offset, 2), x.word) for x in segment.words or ()]
+    return whole_words(words)

@@ -1,6 +1,6 @@
 """The one form that every transcript takes."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -18,11 +18,18 @@ class Transcript(NamedTuple):
     made_by: str = ""  # the machine, if the format tells of one
 
 
-def whole_words(words: Iterable[Cue]) -> list[Cue]:
-    """Whisper puts a space before each word, and gives the "-known" of "well-known" as one without."""
+def is_spaced(words: Sequence[Cue]) -> bool:
+    """Whether these are as Whisper writes a script with spaces: with one before each word."""
+    return 2 * sum(word.text[:1].isspace() for word in words) >= len(words)
+
+
+def whole_words(words: Sequence[Cue]) -> list[Cue]:
+    """Joins the pieces of a word, such as " well" and "-known". Chinese words have no space before them."""
+    spaces_tell = is_spaced(words)
     joined: list[Cue] = []
     for word in words:
-        if joined and not (word.text[:1].isspace() or word.text[:1].isalnum()):
+        begins_a_word = word.text[:1].isspace() or (word.text[:1].isalnum() and not spaces_tell)
+        if joined and not begins_a_word:
             before = joined.pop()
             word = before._replace(end=max(before.end, word.end), text=before.text + word.text)
         joined.append(word)

@@ -1,7 +1,9 @@
 """ELAN's annotation files, in which each speaker has a tier."""
 
+import re
 from collections import Counter
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -11,16 +13,21 @@ from jaxdecept.data.transcripts.cues import Cue
 from jaxdecept.errors import DataError
 
 _MEND = "Save it again from ELAN."
+# Words in the names of tiers that are about the speech. Toolbox and FLEx number the utterances in "ref".
+_NOT_SPEECH = re.compile(
+    r"(?<![a-z])(ref|notes?|comments?|gestures?|gaze|translations?)(?![a-z])", re.IGNORECASE
+)
 
 
-def read_elan(text: str, path: Path, tiers: str | None) -> list[Cue]:
-    """The annotations of `tiers`, which are names with commas between.
+def read_elan(text: str, path: Path, tiers: str | None, recording: Path | None) -> list[Cue]:
+    """The annotations of `tiers`, which are names with commas between, with their times in `recording`.
 
-    By default they are the top tiers that hold neither labels nor a controlled vocabulary. A tier's speaker
+    By default they are the top tiers that hold no labels, notes or controlled vocabulary. A tier's speaker
     is its participant, or else its name.
     """
     try:
-        document = _Document(ElementTree.fromstring(text.lstrip()))
+        root = ElementTree.fromstring(text.lstrip())
+        document = _Document(root, _offset(root, path, recording))
         chosen = _named(document, tiers, path) if tiers else _spoken(document, path)
         return [Cue(*each, document.speaker(name)) for name in chosen for each in document.intervals(name)]
     except DataError:
@@ -31,8 +38,29 @@ def read_elan(text: str, path: Path, tiers: str | None) -> list[Cue]:
         raise DataError(f"{path} lacks {error}, which it needs or refers to. {_MEND}") from error
 
 
+def _offset(root: Element, path: Path, recording: Path | None) -> float:
+    """The millisecond of the recording from which ELAN counts, if it was synchronised with other media."""
+    media = [
+        (PureWindowsPath(unquote(each.get("MEDIA_URL", ""))), float(each.get("TIME_ORIGIN", 0)))
+        for each in root.iter("MEDIA_DESCRIPTOR")
+    ]
+    own = PureWindowsPath(recording.name if recording else "")  # these paths compare without case
+    offsets = (
+        {offset for file, offset in media if PureWindowsPath(file.name) == own}
+        or {offset for file, offset in media if file.stem == own.stem}
+        or {offset for _, offset in media}
+    )
+    if len(offsets) > 1:
+        raise DataError(
+            f"{path} links media with different offsets: {', '.join(file.name for file, _ in media)}. "
+            "Give the recording the name of the one that it is."
+        )
+    return max(offsets, default=0.0)
+
+
 class _Document:
-    def __init__(self, root: Element) -> None:
+    def __init__(self, root: Element, offset: float) -> None:
+        self._offset = offset
         self.tiers = {tier.attrib["TIER_ID"]: tier for tier in root.iter("TIER")}
         self._slots = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in root.iter("TIME_SLOT")}
         self._annotations = {
@@ -52,6 +80,8 @@ class _Document:
     def may_be_speech(self, name: str) -> bool:
         tier = self.tiers[name]
         if tier.get("PARENT_REF") or tier.get("LINGUISTIC_TYPE_REF") in self._coded_types:
+            return False
+        if _NOT_SPEECH.search(name):
             return False
         filled = [interval for interval in self.intervals(name) if interval.text]
         return bool(filled) and not holds_labels(filled)
@@ -76,8 +106,9 @@ class _Document:
     def _times(self, annotation: Element) -> tuple[float | None, float | None]:
         if parent := annotation.get("ANNOTATION_REF"):
             return self._times(self._annotations[parent])
-        start, end = (self._slots[annotation.attrib[f"TIME_SLOT_REF{number}"]] for number in (1, 2))
-        return (None if start is None else float(start) / 1000, None if end is None else float(end) / 1000)
+        slots = (self._slots[annotation.attrib[f"TIME_SLOT_REF{number}"]] for number in (1, 2))
+        start, end = (None if slot is None else (float(slot) + self._offset) / 1000 for slot in slots)
+        return start, end
 
 
 def _named(document: _Document, tiers: str, path: Path) -> list[str]:

@@ -19,9 +19,14 @@ _SECONDS_PAST_THE_END = 1
 
 
 def read_transcript(
-    path: Path, seconds: float, *, tiers: str | None = None, encoding: str | None = None
+    path: Path,
+    seconds: float,
+    *,
+    recording: Path | None = None,
+    tiers: str | None = None,
+    encoding: str | None = None,
 ) -> Transcript:
-    """The cues of a recording that lasts so many `seconds`, without marks such as [music].
+    """The cues of a `recording` that lasts so many `seconds`, without marks such as [music].
 
     `tiers` names those of an ELAN file that hold the words.
 
@@ -38,7 +43,7 @@ def read_transcript(
         raise ConfigError(f"--words names a tier, and {path} has none. Leave it out.")
     text = open_text(path, encoding).text
     if suffix == ".eaf":
-        cues = read_elan(text, path, tiers)
+        cues = read_elan(text, path, tiers, recording)
     elif suffix == ".json":
         cues = read_whisper_json(text, path)
     else:

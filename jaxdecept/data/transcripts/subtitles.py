@@ -1,11 +1,13 @@
 """SRT and WebVTT files, with the speakers of voice tags and of names before a colon."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from jaxdecept.data.segmenting.tiers import WORDLESS, spoken_words
 from jaxdecept.data.transcripts.cues import Cue
 from jaxdecept.errors import DataError
 
@@ -16,8 +18,10 @@ _BEFORE_VOICE = re.compile(r"(?=<v[ .\t])")
 # Files that repeat a line while its words light up: YouTube's, and Whisper's with --highlight_words.
 _LIGHTING_UP = re.compile(r"<\d\d:[\d:.]+>|<u>")
 _TURN_MARK = re.compile(r"^\s*(?:>>+|[-\u2013\u2014]\s)\s*")
-_BRACKETED_NAME = re.compile(r"\[([^\]]{1,60})\]:\s*|[\[(]((?i:speaker)[ _]?\w{1,3})[\])]\s*")
-_PLAIN_NAME = re.compile(r"([^\s:\uff1a!?\"]{1,30}(?: [^\s:\uff1a!?\"]{1,30}){0,4})(?::\s+|:$|\uff1a)")
+_SURE_NAME = re.compile(r"\[([^\]]{1,60})\]:\s*|[\[(]((?i:speaker)[ _]?[\w?]{1,3})[\])]\s*")
+_BEFORE_COLON = re.compile(r"([^:\uff1a!?\"]{1,80})(?::\s+|:$|\uff1a)")
+_IN_BRACKETS = re.compile(r"\[([^\]]{1,60})\]\s+")
+_WORDS_OF_A_NAME = 5  # at most, unless the file shows it to be one
 
 
 class _Line(NamedTuple):
@@ -72,7 +76,8 @@ def _lines(index: int, caption: "Caption") -> Iterator[_Line]:
         part = webvtt.Caption()
         part.raw_text = raw
         for line in part.text.splitlines():
-            if said := _TURN_MARK.sub("", line).strip():
+            said = _TURN_MARK.sub("", line).strip()
+            if any(map(str.isalnum, said)):  # and no mere notes of music
                 yield _Line(index, part.voice or "", said)
 
 
@@ -91,30 +96,56 @@ def _without_repeats(lines: Sequence[_Line], times: list[list[float]]) -> list[_
 
 
 def _with_written_names(lines: Sequence[_Line]) -> list[_Line]:
-    """Names as in "[SPEAKER_00]: Yes" or "Ann Lee: Yes". Each holds until the next.
+    """Names as in "[SPEAKER_00]: Yes", "Ann Lee: Yes" or "[Ann] Yes". Each holds until the next.
 
-    So that "I told him: no" stays text, plain names count only if the file begins with one and has another,
-    and one in lower case only if every subtitle begins with a name.
+    But a file that repeats the name in each subtitle, as Zoom's and WhisperX's do, leaves it out only where
+    it does not know the speaker.
     """
     firsts = [next(run) for _, run in groupby(lines, lambda line: line.cue)]
-    is_named = [bool(_PLAIN_NAME.match(line.text)) for line in firsts]
-    sure = set(firsts) if len(firsts) > 1 and all(is_named) else set()
-    names = {line: _PLAIN_NAME.match(line.text) for line in lines}
-    names = {
-        line: name for line, name in names.items() if name and (line in sure or _is_capitalised(name[1]))
-    }
-    if len(names) < 2 or (lines[0] not in names and 2 * len(names) <= len(firsts)):
-        names = {}
+    names = _names_in_brackets(firsts) or _names_before_colons(lines, firsts)
+    names |= {line: name for line in lines if (name := _SURE_NAME.match(line.text))}
+    voices = {line: name[name.lastindex or 1].strip() for line, name in names.items()}
+    openers = [voices[line] for line in firsts if line in voices]
+    if sum(one == other for one, other in pairwise(openers)) > len(firsts) - len(openers):
+        voices = dict.fromkeys(firsts, "") | voices
     named = []
     voice = ""
     for line in lines:
-        name = _BRACKETED_NAME.match(line.text) or names.get(line)
-        if name:
-            voice = name[name.lastindex or 1]
-        named.append(_Line(line.cue, voice, line.text[name.end() if name else 0 :]))
+        voice = voices.get(line, voice)
+        named.append(_Line(line.cue, voice, line.text[names[line].end() if line in names else 0 :]))
     return named
 
 
-def _is_capitalised(name: str) -> bool:
-    words = name.split()
-    return not (words[0][0].islower() or words[-1][0].islower())
+def _names_in_brackets(firsts: Sequence[_Line]) -> dict[_Line, re.Match[str]]:
+    """Noises stand in brackets too, so these count only if most subtitles begin with one."""
+    names = {
+        line: name
+        for line in firsts
+        if (name := _IN_BRACKETS.match(line.text))
+        and _looks_like_a_name(name[1])
+        and spoken_words(name[0]) not in ("", WORDLESS)
+    }
+    return names if len(names) > max(len(firsts) / 2, 1) else {}
+
+
+def _names_before_colons(lines: Sequence[_Line], firsts: Sequence[_Line]) -> dict[_Line, re.Match[str]]:
+    """So that "I told him: no" stays text, these count only if the file begins with one and has another.
+
+    One that is long or in lower case counts only if every subtitle begins with a name, or if most do and it
+    recurs.
+    """
+    found = {line: name for line in lines if (name := _BEFORE_COLON.match(line.text))}
+    names = {line: name for line, name in found.items() if _looks_like_a_name(name[1])}
+    openers = {line: found[line] for line in firsts if line in found}
+    if 2 * len(openers) > len(firsts):
+        counts = Counter(name[1] for name in openers.values())
+        are_all_named = len(openers) == len(firsts) > 1
+        names |= {line: name for line, name in openers.items() if are_all_named or counts[name[1]] > 1}
+    if len(names) < 2 or (lines[0] not in names and 2 * len(names) <= len(firsts)):
+        return {}
+    return names
+
+
+def _looks_like_a_name(text: str) -> bool:
+    words = text.split()
+    return 0 < len(words) <= _WORDS_OF_A_NAME and not (words[0][0].islower() or words[-1][0].islower())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from jaxdecept.data.transcripts.cues import Cue, whole_words
+from jaxdecept.data.transcripts.cues import Cue, is_spaced, whole_words
 from jaxdecept.errors import DataError
 
 
@@ -34,6 +34,7 @@ class _Offsets(msgspec.Struct, rename={"start": "from", "end": "to"}):
 class _CppSegment(msgspec.Struct):
     offsets: _Offsets
     text: str
+    speaker: str | int | None = None
 
 
 class _File(msgspec.Struct):
@@ -53,7 +54,7 @@ def read_whisper_json(text: str, path: Path) -> list[Cue]:
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise DataError(f"{path} cannot be read: {error}. {mend}") from error
     if file.transcription is not None:
-        return [Cue(x.offsets.start / 1000, x.offsets.end / 1000, x.text) for x in file.transcription]
+        return _cpp_cues(file.transcription)
     if file.words and all(map(_is_timed, file.words)) and not any(x.words for x in file.segments or ()):
         return _cues(_Segment(0, 0, "", file.words))
     if file.segments is None:
@@ -78,8 +79,13 @@ def _cues(segment: _Segment) -> list[Cue]:
             )
             speaker = _name(word.speaker) or speaker
             cues.append(Cue(*times, word.word or word.text, speaker))
-    is_spaced = 2 * sum(cue.text.startswith(" ") for cue in cues) >= len(cues)  # WhisperX strips its words
-    return whole_words(cues) if is_spaced else cues
+    return whole_words(cues) if is_spaced(cues) else cues  # WhisperX strips its words
+
+
+def _cpp_cues(segments: list[_CppSegment]) -> list[Cue]:
+    """With --max-len, a segment may be only a piece of a word."""
+    cues = [Cue(x.offsets.start / 1000, x.offsets.end / 1000, x.text, _name(x.speaker)) for x in segments]
+    return whole_words(cues) if is_spaced(cues) else cues
 
 
 def _is_timed(word: _Word) -> bool:
