@@ -238,6 +238,21 @@ def test_a_subfolder_stays_one_speaker_whatever_its_transcripts_call_that_person
     assert set(jaxdecept.read_corpus(tmp_path / "units.csv").speakers) == {"ann", "cy/Ann", "cy/Bo"}
 
 
+@pytest.mark.parametrize(
+    "cues",
+    [
+        [Cue(1, 5.5, "Where now? At home, all night.")],
+        [Cue(0, 3.2, "Where now?"), Cue(3.2, 5.5, "At home, all night.")],
+        [Cue(1, 2, "Where?"), Cue(2, 3.2, "At"), Cue(3.2, 5.5, "home, all night.")],
+        [Cue(2.4, 2.8, "Where?"), Cue(2.8, 2.95, "At"), Cue(3, 4, "home,"), Cue(4.5, 5.5, "all night.")],
+    ],
+)
+def test_a_tier_of_the_answers_gets_no_word_of_a_question(segment, tmp_path, cues):
+    write_textgrid(tmp_path / "v.TextGrid", "v", [Interval(*span, "<speech>") for span in SOUNDS[1:3]], 12)
+    units, _ = segment("a.srt", subtitles("{text}", cues), textgrid=tmp_path / "v.TextGrid")
+    assert " ".join(text for _, _, text in units) == "At home, all night."
+
+
 def test_a_tier_of_labels_takes_its_words_from_a_transcript(segment, tmp_path):
     write_textgrid(tmp_path / "v.TextGrid", "v", [Interval(3, 5.5, "lie"), Interval(7, 9, "truth")], 12)
     units, corpus = segment("zoom.vtt", textgrid=tmp_path / "v.TextGrid", drop_speaker="Bo")

@@ -184,7 +184,7 @@ def _units(given: _Given, settings: UnitSettings) -> Units:
     texts = None
     speakers = None
     if given.transcript:
-        turns = _turns(spans, given, given.transcript.cues)
+        turns = _turns(spans, given, given.transcript.cues, settings)
         spans = np.array([(turn.start, turn.end) for turn in turns]).reshape(-1, 2)
         labels = None if labels is None else labels[[turn.unit for turn in turns]]
         texts = [turn.text for turn in turns]
@@ -208,23 +208,31 @@ def _spans_and_labels(given: _Given, settings: UnitSettings) -> tuple[np.ndarray
     elif given.marks.speech is not None:
         spans = join_close(spans_of(given.marks.speech), settings.pause)
     else:
-        recording = Clip(given.interview.audio, channel=settings.channel)
-        spans = find_speech(recording, pause=settings.pause, silence_db=settings.silence_db)
+        spans = _heard(given, settings)
         if given.transcript and not settings.transcribe:
             spans = dealing.with_unheard_words(spans, given.transcript.cues, settings.pause, given.seconds)
     return spans.clip(0, given.seconds), labels
 
 
-def _turns(spans: np.ndarray, given: _Given, cues: list[Cue]) -> list[Turn]:
+def _heard(given: _Given, settings: UnitSettings) -> np.ndarray:
+    recording = Clip(given.interview.audio, channel=settings.channel)
+    return find_speech(recording, pause=settings.pause, silence_db=settings.silence_db)
+
+
+def _turns(spans: np.ndarray, given: _Given, cues: list[Cue], settings: UnitSettings) -> list[Turn]:
     """The kept speakers' parts of the units. Words far from every unit belong to none."""
     if not len(spans):
         return []
     if given.marks.labels:  # Its spans do not say where the speech is, and the questions lie between them.
         words = dealing.timed_words(spans[:0], cues)
-        words = list(compress(words, dealing.holds_middles(spans, words)))
+        is_inside = dealing.holds_middles(spans, words)
+    elif given.marks.speech is not None:  # It may mark the answers alone, so the audio shows the questions.
+        words = dealing.timed_words(dealing.union(spans, _heard(given, settings), 0), cues)
+        is_inside = dealing.said_in(spans, words)
     else:
         words = dealing.timed_words(spans, cues)
-        words = list(compress(words, dealing.within_reach(spans, words)))
+        is_inside = dealing.within_reach(spans, words)
+    words = list(compress(words, is_inside))
     kept = given.kept_speakers
     if kept is None:
         return dealing.turns_of(spans, words, cues)

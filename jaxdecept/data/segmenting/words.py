@@ -57,6 +57,14 @@ def within_reach(spans: np.ndarray, words: Timed) -> np.ndarray:
     return _overlaps(spans[nearest_spans(spans, words)], *spans_of(words).T) >= -REACH
 
 
+def said_in(spans: np.ndarray, words: Timed) -> np.ndarray:
+    """[N] whether each word overlaps one of the spans, or has its middle within reach of one."""
+    nearest = spans[nearest_spans(spans, words)]
+    starts, ends = spans_of(words).T
+    middles = (starts + ends) / 2
+    return (_overlaps(nearest, starts, ends) > 0) | (_overlaps(nearest, middles, middles) >= -REACH)
+
+
 def holds_middles(spans: np.ndarray, words: Timed) -> np.ndarray:
     """[N] whether the middle of each word lies in one of the ordered spans."""
     middles = spans_of(words).mean(axis=1)
@@ -75,8 +83,13 @@ def with_unheard_words(spans: np.ndarray, cues: Sequence[Cue], pause: float, sec
     unheard = spans_of(words)[~within_reach(spans, words)]
     unheard[:, 0] = unheard[:, 0].clip(0, max(seconds - _SHORTEST_UNIT, 0))
     unheard[:, 1] = np.maximum(unheard[:, 1], unheard[:, 0] + _SHORTEST_UNIT)
-    both = np.concatenate([spans, unheard])
-    return join_close(both[both[:, 0].argsort()], pause).clip(0, seconds)
+    return union(spans, unheard, pause).clip(0, seconds)
+
+
+def union(spans: np.ndarray, others: np.ndarray, pause: float) -> np.ndarray:
+    """Both sets of spans in order, joined across gaps shorter than `pause`."""
+    both = np.concatenate([spans, others])
+    return join_close(both[both[:, 0].argsort()], pause)
 
 
 def timed_words(spans: np.ndarray, cues: Sequence[Cue]) -> list[Cue]:
