@@ -120,11 +120,12 @@ def test_mistakes_are_explained(pieces, tmp_path):
         pieces.encode(["a"], max_length=2)
 
 
-@pytest.mark.parametrize(
-    "name", ["FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base"], scope="module"
-)
-def test_other_families_tokenize_mask_and_keep_spelled_tokens_as_text(name, reference, tmp_path):
-    WordPieces.from_pretrained(name).save(tmp_path / "tokenizer.json")
+@pytest.mark.parametrize("encoder", ["FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base"])
+def test_other_families_tokenize_mask_and_keep_spelled_tokens_as_text(encoder, tmp_path):
+    import transformers
+
+    reference = transformers.AutoTokenizer.from_pretrained(encoder)
+    WordPieces.from_pretrained(encoder).save(tmp_path / "tokenizer.json")
     pieces = WordPieces.load(tmp_path / "tokenizer.json")
     assert windows(pieces, LONG) == [reference(LONG)["input_ids"]]
     assert pieces.mask_id == reference.mask_token_id

@@ -47,7 +47,9 @@ def test_the_columns_of_predictions_follow_the_classes(frame):
 def test_groups_are_kept_apart_in_validation(small_corpus, monkeypatch):
     speakers, tasks = np.array(small_corpus.speakers), []
     alone = jaxdecept.estimator.Task.alone
-    monkeypatch.setattr(jaxdecept.estimator.Task, "alone", lambda *a: tasks.append(alone(*a)) or tasks[-1])
+    monkeypatch.setattr(
+        jaxdecept.estimator.Task, "alone", lambda *a, **k: tasks.append(alone(*a, **k)) or tasks[-1]
+    )
     estimator = Estimator("ngram", {"split.train_on_validation": False})
     with sklearn.config_context(enable_metadata_routing=True):
         cross_validate(
@@ -101,7 +103,9 @@ def test_mistakes_name_the_mend(frame):
 def test_numbered_speakers_and_ids_are_no_features(monkeypatch):
     rows, tasks = np.arange(80), []
     alone = jaxdecept.estimator.Task.alone
-    monkeypatch.setattr(jaxdecept.estimator.Task, "alone", lambda *a: tasks.append(alone(*a)) or tasks[-1])
+    monkeypatch.setattr(
+        jaxdecept.estimator.Task, "alone", lambda *a, **k: tasks.append(alone(*a, **k)) or tasks[-1]
+    )
     table = pd.DataFrame({"id": rows, "pitch": np.sin(rows), "speaker": rows // 4, "label": rows % 2})
     assert clone(FOREST).fit(table, table.label).predict_proba(table).shape == (80, 2)
     assert list(tasks[0].corpus.features.names) == ["pitch"]
